@@ -1,0 +1,48 @@
+package proc
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// hostNamespace is PROC_PID_INIT_INO, fixed since Linux 3.8.
+const hostNamespace = 0xEFFFFFFC
+
+// Namespace returns the inode of our PID namespace, or 0 if it is unknown.
+func Namespace() uint64 {
+	var st unix.Stat_t
+	if unix.Stat("/proc/self/ns/pid", &st) != nil {
+		return 0
+	}
+	return st.Ino
+}
+
+// InHostNamespace reports whether our PIDs are those of the kernel's initial
+// PID namespace.
+func InHostNamespace() bool { return Namespace() == hostNamespace }
+
+// Visible reports whether /proc is mounted and numbers processes as we do. It
+// does not after `unshare -pf` without a new /proc.
+func Visible() bool { return visible() }
+
+var visible = sync.OnceValue(func() bool {
+	status, err := os.ReadFile("/proc/self/status")
+	return err == nil && describes(string(status), os.Getpid())
+})
+
+// describes reports whether a status file knows its process by pid and no
+// other number. NSpid has one for each namespace from the mount's down to the
+// process's, so it tells the two apart even where the numbers coincide.
+func describes(status string, pid int) bool {
+	var numbers string
+	for line := range strings.Lines(status) {
+		if key, value, _ := strings.Cut(line, ":"); key == "Pid" || key == "NSpid" {
+			numbers = strings.TrimSpace(value)
+		}
+	}
+	return numbers == strconv.Itoa(pid)
+}

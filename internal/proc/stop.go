@@ -1,0 +1,82 @@
+package proc
+
+import (
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// killPatience is how long Stop waits after KILL. A process outlasts it if
+	// it is stuck in the driver or belongs to another user.
+	killPatience = 5 * time.Second
+
+	firstPause   = time.Millisecond
+	longestPause = 25 * time.Millisecond
+)
+
+// Signal sends sig to the process, and never to a later one with its PID. If
+// the process is gone the error is syscall.ESRCH.
+func Signal(id ID, sig syscall.Signal) error {
+	// Opened first, so that the check below is about the process it refers to.
+	pidfd, pidfdErr := unix.PidfdOpen(id.PID, 0)
+	if pidfdErr == nil {
+		defer func() { _ = unix.Close(pidfd) }()
+	}
+	if info, err := Stat(id.PID); err != nil || info.ID != id {
+		return syscall.ESRCH
+	}
+	if pidfdErr == nil && unix.PidfdSendSignal(pidfd, sig, nil, 0) == nil {
+		return nil
+	}
+	// Old kernels and seccomp filters refuse either call.
+	if info, err := Stat(id.PID); err != nil || info.ID != id {
+		return syscall.ESRCH
+	}
+	return unix.Kill(id.PID, sig)
+}
+
+// Stop ends the processes that targets lists, asking it again and again so as
+// to catch those forked meanwhile. Each gets TERM and CONT once; whatever is
+// listed after grace gets KILL. Stop returns nil as soon as the list is empty,
+// or the processes that are still on it a few seconds after KILL.
+func Stop(targets func() []ID, grace time.Duration) (survivors []ID) {
+	return stop(targets, grace, killPatience)
+}
+
+// stop drops Signal's errors: the process is either gone or will be returned.
+func stop(targets func() []ID, grace, patience time.Duration) []ID {
+	asked := make(map[ID]bool)
+	left := untilGone(targets, grace, func(id ID) {
+		if !asked[id] {
+			asked[id] = true
+			_ = Signal(id, syscall.SIGTERM)
+			_ = Signal(id, syscall.SIGCONT) // a stopped process can't act on TERM
+		}
+	})
+	if len(left) == 0 {
+		return nil
+	}
+	return untilGone(targets, patience, func(id ID) { _ = Signal(id, syscall.SIGKILL) })
+}
+
+// untilGone applies act to the targets, at least once, until none is left or
+// limit has passed. It returns those of the last round.
+func untilGone(targets func() []ID, limit time.Duration, act func(ID)) []ID {
+	deadline := time.Now().Add(limit)
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		ids := targets()
+		if len(ids) == 0 {
+			return nil
+		}
+		for _, id := range ids {
+			act(id)
+		}
+		remaining := time.Until(deadline)
+		if remaining <= 0 {
+			return ids
+		}
+		time.Sleep(min(pause, remaining))
+	}
+}
