@@ -1,0 +1,110 @@
+// Starts children. Go's own fork can pass on an ignored signal only by ignoring
+// it in the parent too, which loses signals and, for CHLD, exit statuses; and it
+// passes on whatever a library's thread has just opened without close-on-exec.
+#define _GNU_SOURCE
+#include "native.h"
+
+#include <errno.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+// Our own descriptors take the lowest free numbers, so without close_range it
+// is enough to close this many in each gap between inherited ones.
+#define CLOSE_LIMIT 4096
+
+struct child {
+	const char *path;
+	char **argv, **envp;
+	int is_helper, input, output;
+	pid_t parent;
+	volatile int error; // written by the child, which shares our memory
+};
+
+static void close_between(unsigned first, unsigned last)
+{
+#ifdef SYS_close_range
+	if (syscall(SYS_close_range, first, last, 0) == 0)
+		return;
+#endif
+	for (unsigned fd = first; fd <= last && fd - first < CLOSE_LIMIT; fd++)
+		close(fd);
+}
+
+static void close_all_but(const int *keep, int count)
+{
+	int next = 0;
+	for (int i = 0; i < count; i++) {
+		if (keep[i] > next)
+			close_between(next, keep[i] - 1);
+		next = keep[i] + 1;
+	}
+	close_between(next, ~0U);
+}
+
+static void set_signals(uint64_t ignored, uint64_t blocked)
+{
+	for (int sig = 1; sig <= LAUNCH_LAST_SIGNAL; sig++)
+		launch_set_disposition(sig, ignored & LAUNCH_BIT(sig) ? SIG_IGN : SIG_DFL);
+	launch_mask(SIG_SETMASK, blocked);
+}
+
+// Runs between vfork and exec, so it only makes system calls.
+__attribute__((noinline, noreturn)) static void become(struct child *c)
+{
+	static const int standard[] = {0, 1, 2};
+	const struct launch_inheritance *in = &launch_inherited;
+
+	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+	if (getppid() != c->parent)
+		_exit(126); // the parent died before that took hold
+
+	if (c->is_helper) {
+		if (setsid() < 0 || dup2(c->input, 0) < 0 || dup2(c->output, 1) < 0 || dup2(c->output, 2) < 0)
+			goto failed;
+		close_all_but(standard, 3);
+		set_signals(0, 0);
+	} else {
+		launch_command_exists = 1;
+		close_all_but(in->fds, in->nfds);
+		set_signals(in->ignored, in->blocked);
+	}
+	setrlimit(RLIMIT_NOFILE, &in->nofile);
+	execve(c->path, c->argv, c->envp);
+failed:
+	c->error = errno;
+	_exit(126);
+}
+
+static int spawn(struct child *c)
+{
+	c->parent = getpid();
+	// None of our handlers may run in the child.
+	uint64_t mask = launch_mask(SIG_SETMASK, ~UINT64_C(0));
+	pid_t pid = vfork();
+	if (pid == 0)
+		become(c);
+	if (pid < 0)
+		c->error = errno;
+	else if (c->error)
+		waitpid(pid, NULL, 0);
+	launch_mask(SIG_SETMASK, mask);
+	return c->error ? -c->error : pid;
+}
+
+int launch_spawn_command(const char *path, char **argv, char **envp)
+{
+	struct child c = {.path = path, .argv = argv, .envp = envp};
+	int pid = spawn(&c);
+	if (pid < 0)
+		launch_command_exists = 0;
+	return pid;
+}
+
+int launch_spawn_helper(const char *path, char **argv, char **envp, int input, int output)
+{
+	struct child c = {.path = path, .argv = argv, .envp = envp, .is_helper = 1, .input = input, .output = output};
+	return spawn(&c);
+}
