@@ -1,0 +1,42 @@
+#!/bin/sh
+# Builds the simulated driver and gpujob into OUTDIR. See README.md.
+set -eu
+
+if [ $# -ne 1 ]; then
+	echo "usage: $0 OUTDIR" >&2
+	exit 2
+fi
+mkdir -p -- "$1/old" "$1/r535"
+out=$(CDPATH='' cd -- "$1" && pwd)
+CDPATH='' cd -- "$(dirname -- "$0")"
+
+objects=$(mktemp -d)
+trap 'rm -rf "$objects"' EXIT
+
+compile() {
+	# shellcheck disable=SC2086 # CC may carry options.
+	${CC:-cc} -std=gnu11 -D_GNU_SOURCE -O1 -Wall -Wextra -Werror -fPIC -fvisibility=hidden -pthread "$@"
+}
+
+# library PATH SOURCE...: nodelete keeps the state mapped once, however often NVML is reloaded.
+library() {
+	path=$1
+	shift
+	compile -shared -Wl,-z,nodelete,-z,defs,-soname,"${path##*/}" -o "$path" "$@" "$objects"/*.o
+}
+
+for name in util machine parse state; do
+	compile -c -o "$objects/$name.o" "$name.c"
+done
+
+library "$out/libcuda.so.1" cuda.c visible.c
+library "$out/libnvidia-ml.so.1" call.c nvml_*.c
+library "$out/old/libnvidia-ml.so.1" -DOLD_DRIVER call.c nvml_*.c
+library "$out/r535/libnvidia-ml.so.1" -DR535 call.c nvml_*.c
+ln -sf ../libcuda.so.1 "$out/old/"
+ln -sf ../libcuda.so.1 "$out/r535/"
+
+# shellcheck disable=SC2016 # $ORIGIN is the loader's.
+compile -o "$out/gpujob" gpujob.c steps_*.c "$objects"/*.o "$out/libcuda.so.1" -Wl,--enable-new-dtags,-rpath,'$ORIGIN'
+
+chmod a+rx "$out" "$out/old" "$out/r535" "$out/gpujob" "$out"/lib*.so.1 "$out"/*/libnvidia-ml.so.1
