@@ -1,0 +1,110 @@
+// Package simtest runs the real vramrun binary on the simulated machine that
+// testdata/sim/README.md describes. It is for tests only.
+//
+// A package that uses it calls [Main] from its TestMain, and [New] in each test.
+package simtest
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// Main runs the tests, removes what was built for them, and exits.
+func Main(m *testing.M) {
+	code := m.Run()
+	Cleanup()
+	os.Exit(code)
+}
+
+// Cleanup removes what was built, for a TestMain that can't use [Main].
+func Cleanup() {
+	if binDir != "" {
+		_ = os.RemoveAll(binDir) // The tests are over; there is nobody to tell.
+	}
+}
+
+// Build returns the directory that holds vramrun, gpujob and the simulated
+// libraries. The first call in a process builds them.
+func Build(tb testing.TB) string {
+	tb.Helper()
+	if err := buildVramrun(); err != nil {
+		tb.Fatal(err)
+	}
+	return binDir
+}
+
+// Root returns the directory of the module under test.
+func Root(tb testing.TB) string {
+	tb.Helper()
+	if errRoot != nil {
+		tb.Fatal(errRoot)
+	}
+	return root
+}
+
+// Found at start-up, before a test can change directory.
+var root, errRoot = findRoot()
+
+func findRoot() (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir, nil
+		}
+	}
+	return "", errors.New("simtest: the tests must run inside the source tree")
+}
+
+var binDir string
+
+var buildSimulator = sync.OnceValue(func() (err error) {
+	if errRoot != nil {
+		return errRoot
+	}
+	if binDir, err = os.MkdirTemp("", "vramrun-bin-"); err != nil {
+		return err
+	}
+	noteSources()
+	return runInRoot(filepath.Join(root, "testdata", "sim", "build.sh"), binDir)
+})
+
+var buildVramrun = sync.OnceValue(func() error {
+	if err := buildSimulator(); err != nil {
+		return err
+	}
+	binary := filepath.Join(binDir, "vramrun")
+	if err := runInRoot("go", "build", fmt.Sprint("-race=", Race), "-buildvcs=false", "-o", binary, "."); err != nil {
+		return err
+	}
+	return os.Chmod(binary, 0o755)
+})
+
+func runInRoot(name string, args ...string) error {
+	cmd := exec.Command(name, args...)
+	cmd.Dir = root
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("simtest: %s: %w\n%s", cmd, err, out)
+	}
+	return nil
+}
+
+// noteSources lists every source directory. go test sees only what this
+// process opens, and would otherwise reuse a result after the binary changed.
+func noteSources() {
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && path != root && strings.HasPrefix(entry.Name(), ".") {
+			return filepath.SkipDir
+		}
+		return nil
+	})
+}
