@@ -1,0 +1,22 @@
+#!/bin/sh
+# Runs every test that needs no GPU. Arguments go to go test: testdata/test.sh -v -run Ledger
+set -eu
+CDPATH='' cd -- "$(dirname -- "$0")/.."
+
+ready=true
+missing() {
+	printf 'test.sh: %s\n' "$1 is missing" "hint: $2" >&2
+	ready=false
+}
+
+command -v go >/dev/null || missing Go "get it from https://go.dev/dl/ and put its bin directory on PATH"
+compiler=${CC:-cc}
+command -v "${compiler%% *}" >/dev/null ||
+	missing "a C compiler" "run \`apt install build-essential\` (Debian, Ubuntu) or \`dnf install gcc\` (Fedora, RHEL)"
+$ready || exit 1
+
+# The same flags as install.sh, which says why.
+export CGO_ENABLED=1
+export CGO_CFLAGS="${CGO_CFLAGS:--O2 -g} -Wno-deprecated-declarations"
+export CGO_LDFLAGS="${CGO_LDFLAGS:--O2 -g} -Wl,-z,lazy"
+exec go test -race -count=1 ./... "$@"
