@@ -91,7 +91,13 @@ func (s *Supervisor) forwardKept() {
 // aboutUs reports whether the signal concerns this process rather than the job:
 // a child's news, our own CPU limit, or the PIPE or XFSZ of our own failed write.
 func (e event) aboutUs() bool {
-	return e.signal == syscall.SIGCHLD || e.signal == syscall.SIGXCPU && e.fromKernel || e.sender == os.Getpid()
+	switch e.signal {
+	case syscall.SIGXCPU:
+		return e.fromKernel
+	case syscall.SIGPIPE, syscall.SIGXFSZ:
+		return e.sender == os.Getpid()
+	}
+	return e.signal == syscall.SIGCHLD
 }
 
 // fromTerminal reports whether a terminal sent the signal to our whole group.
