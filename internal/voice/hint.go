@@ -1,0 +1,38 @@
+package voice
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/go-multierror"
+)
+
+type hinted struct {
+	error
+	hint string
+}
+
+func (h hinted) Unwrap() error { return h.error }
+
+// WithHint attaches the next step to an error.
+func WithHint(err error, format string, args ...any) error {
+	return hinted{err, fmt.Sprintf(format, args...)}
+}
+
+// HintOf returns the next step attached to err, or "".
+func HintOf(err error) string {
+	var found hinted
+	if errors.As(err, &found) {
+		return found.hint
+	}
+	return ""
+}
+
+// Causes splits an error that gathers several.
+func Causes(err error) []error {
+	var several *multierror.Error
+	if errors.As(err, &several) {
+		return several.Errors
+	}
+	return []error{err}
+}
