@@ -1,0 +1,159 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+)
+
+// Device is something a job can be given: a GPU, or one MIG instance of a GPU.
+type Device struct {
+	// Index is nvidia-smi's. A MIG instance has its parent's.
+	Index int
+	UUID  string
+	Name  string
+	// Parent is the UUID of a MIG instance's GPU, and Slot its number there.
+	Parent string
+	Slot   int
+}
+
+// IsMIG reports whether the device is a MIG instance.
+func (d Device) IsMIG() bool { return d.Parent != "" }
+
+// Label names the device in a message.
+func (d Device) Label() string {
+	if d.IsMIG() {
+		return fmt.Sprintf("GPU %d MIG %d", d.Index, d.Slot)
+	}
+	return fmt.Sprintf("GPU %d", d.Index)
+}
+
+// Fault is a GPU that cannot be used, and why.
+type Fault struct {
+	Index int
+	Err   error
+}
+
+// Device finds a working device by its full UUID.
+func (d *Driver) Device(uuid string) (Device, bool) {
+	at := slices.IndexFunc(d.Devices, func(device Device) bool { return device.UUID == uuid })
+	if at < 0 {
+		return Device{}, false
+	}
+	return d.Devices[at], true
+}
+
+// IndicesReliable reports whether CUDA, ordered by bus, numbers the GPUs as
+// nvidia-smi does. It skips a GPU that it cannot open, and MIG changes its list.
+func (d *Driver) IndicesReliable() bool {
+	return len(d.Faults) == 0 && !slices.ContainsFunc(d.Devices, Device.IsMIG)
+}
+
+type found struct {
+	Device
+	handle nvml.Device
+}
+
+func (d *Driver) enumerate(ctx context.Context, count int, timeout time.Duration) error {
+	for index := range count {
+		devices, err := bounded(ctx, d, fmt.Sprint("index ", index), timeout, func() ([]found, error) {
+			return d.describe(index)
+		})
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err != nil {
+			d.Faults = append(d.Faults, Fault{index, err})
+		}
+		if errors.Is(err, ErrHung) {
+			timeout = d.queryTimeout // one long wait for a slow start is enough
+		}
+		for _, device := range devices {
+			d.Devices = append(d.Devices, device.Device)
+			d.handles[device.UUID] = device.handle
+		}
+	}
+	return nil
+}
+
+// describe returns the GPU at index, or its instances if it is in MIG mode.
+func (d *Driver) describe(index int) ([]found, error) {
+	handle, code := d.library.DeviceGetHandleByIndex(index)
+	if code != nvml.SUCCESS {
+		return nil, failure("opening it", code)
+	}
+	whole, err := identify(handle, Device{Index: index})
+	if err != nil {
+		return nil, err
+	}
+	if d.has("nvmlDeviceGetMigMode") {
+		if mode, _, code := handle.GetMigMode(); code == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE {
+			return instances(whole)
+		}
+	}
+	return []found{whole}, nil
+}
+
+func instances(parent found) ([]found, error) {
+	slots, code := parent.handle.GetMaxMigDeviceCount()
+	if code != nvml.SUCCESS {
+		return nil, failure("counting its MIG instances", code)
+	}
+	var all []found
+	for slot := range slots {
+		handle, code := parent.handle.GetMigDeviceHandleByIndex(slot)
+		if code != nvml.SUCCESS {
+			continue // an empty slot, or an instance given to another container
+		}
+		if instance, err := identify(handle, Device{Index: parent.Index, Parent: parent.UUID, Slot: slot}); err == nil {
+			all = append(all, instance)
+		}
+	}
+	if len(all) == 0 {
+		return nil, errors.New("it is in MIG mode with no instance that this user can open")
+	}
+	return all, nil
+}
+
+func identify(handle nvml.Device, device Device) (found, error) {
+	var code nvml.Return
+	if device.UUID, code = handle.GetUUID(); code != nvml.SUCCESS {
+		return found{}, failure("reading its UUID", code)
+	}
+	if device.Name, code = handle.GetName(); code != nvml.SUCCESS {
+		device.Name = "unknown model"
+	}
+	return found{device, handle}, nil
+}
+
+// Mode is a GPU's compute mode.
+type Mode string
+
+// The compute modes.
+const (
+	Shared     Mode = "default"
+	Exclusive  Mode = "exclusive-process"
+	Prohibited Mode = "prohibited"
+)
+
+// Mode returns the compute mode. A device that has none is Shared.
+func (d *Driver) Mode(ctx context.Context, uuid string) (Mode, error) {
+	return query(ctx, d, uuid, func(handle nvml.Device) (Mode, error) {
+		if !d.has("nvmlDeviceGetComputeMode") {
+			return Shared, nil
+		}
+		mode, code := handle.GetComputeMode()
+		switch {
+		case code != nvml.SUCCESS || mode == nvml.COMPUTEMODE_DEFAULT:
+			return Shared, nil
+		case mode == nvml.COMPUTEMODE_PROHIBITED:
+			return Prohibited, nil
+		default:
+			return Exclusive, nil
+		}
+	})
+}

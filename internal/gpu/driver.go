@@ -1,0 +1,181 @@
+// Package gpu is the only importer of go-nvml. It hands out plain values and
+// keeps the driver's quirks to itself.
+//
+// No call crashes on a driver that lacks a symbol, and none waits for the
+// driver beyond its context or its time-out.
+package gpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"vramrun/internal/units"
+	"vramrun/internal/voice"
+)
+
+var (
+	// ErrAbsent means that there is no NVIDIA driver or GPU here, as opposed to a broken one.
+	ErrAbsent = errors.New("no GPU")
+	// ErrUnsupported means that this driver or device will never answer the query.
+	ErrUnsupported = errors.New("not supported here")
+	// ErrHung means that a driver call has not returned in time.
+	ErrHung = errors.New("the driver does not answer")
+)
+
+const (
+	// Without persistence mode, a large machine takes half a minute to start its GPUs.
+	defaultStartTimeout = 2 * time.Minute
+	defaultQueryTimeout = 10 * time.Second
+)
+
+// Driver is an initialised NVML. It is safe for concurrent use, and lasts as
+// long as the process: shutting it down would only delay the exit.
+type Driver struct {
+	// Devices are the working GPUs and MIG instances, in nvidia-smi's order.
+	Devices []Device
+	// Faults are the GPUs that the driver counts but that cannot be used.
+	Faults []Fault
+
+	library      nvml.Interface
+	handles      map[string]nvml.Device
+	queryTimeout time.Duration
+	symbols      sync.Map // name to whether the library has it
+	hung         sync.Map // UUIDs with a call that timed out and has not returned
+}
+
+// Open starts the driver and lists the GPUs. A timeout of 0 means the defaults.
+func Open(ctx context.Context, timeout time.Duration) (*Driver, error) {
+	d := &Driver{library: nvml.New(), handles: map[string]nvml.Device{}, queryTimeout: timeout}
+	startTimeout := timeout
+	if timeout == 0 {
+		startTimeout, d.queryTimeout = defaultStartTimeout, defaultQueryTimeout
+	}
+	count, err := bounded(ctx, d, "init", startTimeout, d.start)
+	if errors.Is(err, ErrHung) {
+		return nil, voice.WithHint(err, "see whether nvidia-smi hangs too, and look for Xid errors in dmesg; for a driver that is only slow, raise VRAMRUN_DRIVER_TIMEOUT")
+	}
+	if err != nil {
+		return nil, err
+	}
+	if count == 0 {
+		return nil, fmt.Errorf("%w: the NVIDIA driver is loaded but lists none", ErrAbsent)
+	}
+	return d, d.enumerate(ctx, count, startTimeout)
+}
+
+func (d *Driver) start() (int, error) {
+	if code := d.library.Init(); code != nvml.SUCCESS {
+		return 0, startError(code)
+	}
+	count, code := d.library.DeviceGetCount()
+	return count, failure("counting GPUs", code)
+}
+
+func startError(code nvml.Return) error {
+	switch code {
+	case nvml.ERROR_LIBRARY_NOT_FOUND:
+		return fmt.Errorf("%w: the NVIDIA driver's libnvidia-ml.so.1 was not found", ErrAbsent)
+	case nvml.ERROR_DRIVER_NOT_LOADED:
+		return fmt.Errorf("%w: the NVIDIA kernel driver is not loaded", ErrAbsent)
+	case nvml.ERROR_LIB_RM_VERSION_MISMATCH:
+		return voice.WithHint(errors.New("driver/library version mismatch: the NVIDIA kernel module and libnvidia-ml differ, usually after an upgrade"),
+			"reboot, or reload the nvidia kernel modules")
+	case nvml.ERROR_NO_PERMISSION:
+		return voice.WithHint(errors.New("the NVIDIA driver refuses this user"),
+			"check the permissions of /dev/nvidia*; some systems want you in the video group")
+	default:
+		return voice.WithHint(failure("starting the NVIDIA driver", code), "see whether nvidia-smi works")
+	}
+}
+
+// Version returns the driver's version, such as "570.86.15".
+func (d *Driver) Version(ctx context.Context) (string, error) {
+	return bounded(ctx, d, "version", d.queryTimeout, func() (string, error) {
+		version, code := d.library.SystemGetDriverVersion()
+		return version, failure("reading the driver's version", code)
+	})
+}
+
+// has guards a call: one to a symbol that the library lacks kills the process.
+func (d *Driver) has(symbol string) bool {
+	if known, ok := d.symbols.Load(symbol); ok {
+		return known == true
+	}
+	found := d.library.Extensions().LookupSymbol(symbol) == nil
+	d.symbols.Store(symbol, found)
+	return found
+}
+
+// underWSL is true where Windows owns the GPU and keeps its own use of it out of sight.
+var underWSL = sync.OnceValue(func() bool {
+	_, err := os.Stat("/dev/dxg")
+	return err == nil
+})
+
+func failure(doing string, code nvml.Return) error {
+	switch code {
+	case nvml.SUCCESS:
+		return nil
+	case nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_FUNCTION_NOT_FOUND:
+		return fmt.Errorf("%s: %w", doing, ErrUnsupported)
+	default:
+		return fmt.Errorf("%s: %w", doing, code)
+	}
+}
+
+// query runs ask on a device's handle, under the query time-out.
+func query[T any](ctx context.Context, d *Driver, uuid string, ask func(nvml.Device) (T, error)) (T, error) {
+	handle, ok := d.handles[uuid]
+	if !ok {
+		var none T
+		return none, fmt.Errorf("no device %s", uuid)
+	}
+	return bounded(ctx, d, uuid, d.queryTimeout, func() (T, error) { return ask(handle) })
+}
+
+// bounded abandons a call that takes too long. Until that call returns, others
+// on the same subject fail at once, so that stuck threads don't pile up.
+func bounded[T any](ctx context.Context, d *Driver, subject string, timeout time.Duration, call func() (T, error)) (T, error) {
+	var none T
+	if _, stuck := d.hung.Load(subject); stuck {
+		return none, ErrHung
+	}
+	var value T
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("the driver's answer could not be read: %v", cause)
+			}
+		}()
+		value, err = call()
+	}()
+
+	// Counting ticks, unlike one timer, leaves out time spent stopped by Ctrl-Z.
+	const ticks = 4
+	ticker := time.NewTicker(max(timeout/ticks, time.Millisecond))
+	defer ticker.Stop()
+	for range ticks {
+		select {
+		case <-done:
+			return value, err
+		case <-ctx.Done():
+			return none, context.Cause(ctx)
+		case <-ticker.C:
+		}
+	}
+	d.hung.Store(subject, true)
+	go func() {
+		<-done
+		d.hung.Delete(subject)
+	}()
+	return none, fmt.Errorf("%w within %s", ErrHung, units.Duration(timeout))
+}
