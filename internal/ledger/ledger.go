@@ -1,0 +1,137 @@
+// Package ledger keeps the machine's bookings and waiters in one directory
+// that all users share.
+//
+// Each job owns one file, and is alive while it holds a kernel lock on it, so
+// no crash leaves a booking behind. Nobody ever waits for a lock. Whatever else
+// is in the directory is only data: it is never run, followed as a link, or
+// trusted to be small or well formed.
+package ledger
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"vramrun/internal/voice"
+)
+
+// DefaultDir is the ledger's place unless VRAMRUN_DIR names another.
+const DefaultDir = "/tmp/vramrun"
+
+const (
+	idLength    = 12
+	entrySuffix = ".job"
+	draftSuffix = ".new"
+	bellSuffix  = ".bell"
+)
+
+// Ledger is one such directory. It is safe for concurrent use.
+type Ledger struct {
+	dir string
+
+	mu      sync.Mutex
+	decoded map[string]Entry // from the last scan, so that unchanged JSON isn't parsed again
+}
+
+// At returns the ledger in dir, or in DefaultDir if dir is empty. It touches
+// nothing: the first job to join makes the directory.
+func At(dir string) *Ledger {
+	if dir == "" {
+		dir = DefaultDir
+	}
+	if absolute, err := filepath.Abs(dir); err == nil {
+		dir = absolute
+	}
+	return &Ledger{dir: dir}
+}
+
+// Dir returns the directory's path.
+func (l *Ledger) Dir() string { return l.dir }
+
+// NewID returns an id for a job.
+func NewID() string {
+	var random [idLength / 2]byte
+	_, _ = rand.Read(random[:]) // documented never to fail
+	return hex.EncodeToString(random[:])
+}
+
+func validID(id string) bool {
+	return len(id) == idLength && strings.Trim(id, "0123456789abcdef") == ""
+}
+
+func (l *Ledger) path(id, suffix string) string { return filepath.Join(l.dir, id+suffix) }
+
+// open opens the directory. It follows a link there only if this user or root made it.
+func (l *Ledger) open() (*os.File, error) {
+	var stat unix.Stat_t
+	if err := unix.Lstat(l.dir, &stat); err != nil {
+		return nil, err
+	}
+	flags := unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC
+	if stat.Mode&unix.S_IFMT != unix.S_IFLNK {
+		flags |= unix.O_NOFOLLOW
+	} else if stat.Uid != 0 && int(stat.Uid) != os.Geteuid() {
+		return nil, errors.New("it is another user's symbolic link")
+	}
+	fd, err := unix.Open(l.dir, flags, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), l.dir), nil
+}
+
+func (l *Ledger) openOrMake() (*os.File, error) {
+	dir, err := l.open()
+	if !errors.Is(err, fs.ErrNotExist) {
+		return dir, err
+	}
+	if err := l.make(); err != nil {
+		return nil, err
+	}
+	return l.open()
+}
+
+// make renames a finished directory into place, so that no other user ever
+// finds one that still has this user's umask.
+func (l *Ledger) make() error {
+	parent := filepath.Dir(l.dir)
+	if err := os.MkdirAll(parent, 0o755); err != nil {
+		return err
+	}
+	draft, err := os.MkdirTemp(parent, ".vramrun-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Rmdir(draft) }() // already gone if the rename worked
+	if err := unix.Chmod(draft, 0o1777); err != nil {
+		return err
+	}
+	err = unix.Renameat2(unix.AT_FDCWD, draft, unix.AT_FDCWD, l.dir, unix.RENAME_NOREPLACE)
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) {
+		err = unix.Rename(draft, l.dir) // replaces at worst another's empty directory
+	}
+	if _, raced := os.Lstat(l.dir); raced == nil {
+		return nil
+	}
+	return err
+}
+
+func (l *Ledger) failure(doing string, err error) error {
+	var pathErr *fs.PathError
+	if errors.As(err, &pathErr) {
+		err = pathErr.Err
+	}
+	hint := "it must be a directory that every user can write (chmod 1777), or set VRAMRUN_DIR to one, for everybody"
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		hint = "free some space there; a job needs only a few KiB"
+	}
+	return voice.WithHint(fmt.Errorf("cannot %s the ledger in %s: %w", doing, l.dir, err), "%s", hint)
+}

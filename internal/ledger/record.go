@@ -1,0 +1,144 @@
+package ledger
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"vramrun/internal/units"
+)
+
+// State is how far a job has come.
+type State string
+
+// The states, in order. A claim that meets a conflict goes back to Waiting.
+const (
+	Waiting  State = "waiting"
+	Claiming State = "claiming"
+	Running  State = "running"
+	Ended    State = "ended"
+)
+
+// Record is what a job publishes. Later formats may add fields and states, but
+// keep the header line and the meaning of these fields, so that any release
+// respects any other's bookings.
+type Record struct {
+	State State  `json:"state"`
+	Name  string `json:"name"`
+	// Parent is the job whose grant this one divides.
+	Parent string `json:"parent,omitempty"`
+
+	// PID is vramrun's own, and PIDs are those that the driver lists for the
+	// job. They are hints for attribution, never proof of life nor signalled.
+	PID        int    `json:"pid"`
+	PIDs       []int  `json:"pids,omitempty"`
+	Namespace  uint64 `json:"pid_namespace"`
+	Unmeasured bool   `json:"unmeasured,omitempty"`
+
+	// Round and then Arrived give the order of the queue.
+	Round   int64     `json:"round"`
+	Arrived time.Time `json:"arrived"`
+	Started time.Time `json:"started,omitzero"`
+
+	// A waiter wants any Count of its Options.
+	Count   int     `json:"count"`
+	Options []Share `json:"options,omitempty"`
+	Pack    bool    `json:"pack,omitempty"`
+	// View is the same for waiters that see the same GPUs and processes.
+	View string `json:"view,omitempty"`
+	// Blockers are the running jobs ahead of a waiter, and Progress is when one last ended.
+	Blockers []string  `json:"blockers,omitempty"`
+	Progress time.Time `json:"progress,omitzero"`
+
+	Booked []Share `json:"booked,omitempty"`
+}
+
+// Share is memory on one GPU, wanted or booked.
+type Share struct {
+	UUID  string `json:"uuid"`
+	Bytes int64  `json:"bytes"`
+	// Whole means that the GPU is not shared. An option then needs at least
+	// Bytes of an idle GPU; a booking's Bytes are all that is usable.
+	Whole bool `json:"whole,omitempty"`
+	// Usable is the GPU's size, for readers that cannot see it.
+	Usable int64 `json:"usable"`
+	// Outside is what outsiders held when the booking was made, and Peak is the
+	// most that an ended job held. They tell lingering memory from outsiders'.
+	Outside int64 `json:"outside,omitempty"`
+	Peak    int64 `json:"peak,omitempty"`
+}
+
+const (
+	formatVersion = 1
+	magic         = "vramrun-entry "
+	// The header holds the version, then the length and CRC-32 of the JSON
+	// after it. Entries are rewritten in place, so a reader can catch half a write.
+	headerFormat = magic + "%d %d %08x\n"
+	maxFileSize  = 256 << 10
+	maxRound     = 1 << 60
+)
+
+var (
+	errForeign = errors.New("not a ledger entry")
+	errTorn    = errors.New("ledger entry is being written")
+)
+
+func encode(record Record) ([]byte, error) {
+	body, err := json.Marshal(record)
+	if err != nil {
+		return nil, err
+	}
+	return fmt.Appendf(nil, headerFormat+"%s\n", formatVersion, len(body), crc32.ChecksumIEEE(body), body), nil
+}
+
+// unwrap returns the JSON in a file's content, and its checksum.
+func unwrap(content []byte) (body []byte, checksum uint32, err error) {
+	header, rest, _ := bytes.Cut(content, []byte("\n"))
+	if !bytes.HasPrefix(header, []byte(magic)) {
+		return nil, 0, errForeign
+	}
+	var version, length int
+	if _, err := fmt.Sscanf(string(header)+"\n", headerFormat, &version, &length, &checksum); err != nil {
+		return nil, 0, errTorn
+	}
+	if length < 0 || length > len(rest) || crc32.ChecksumIEEE(rest[:length]) != checksum {
+		return nil, 0, errTorn
+	}
+	return rest[:length], checksum, nil
+}
+
+// decode reads another user's JSON, and forces its numbers into range.
+func decode(body []byte) (Record, error) {
+	var record Record
+	var mistyped *json.UnmarshalTypeError // costs that field only
+	if err := json.Unmarshal(body, &record); err != nil && !errors.As(err, &mistyped) {
+		return Record{}, errForeign
+	}
+	switch record.State {
+	case Waiting, Claiming, Running, Ended:
+	default:
+		record.State = Running // a later format's state: whatever it has booked stands
+	}
+	record.Count = max(record.Count, 1)
+	record.Round = min(max(record.Round, 0), maxRound)
+	record.Options, record.Booked = tidy(record.Options), tidy(record.Booked)
+	return record, nil
+}
+
+func tidy(shares []Share) []Share {
+	var kept []Share
+	seen := map[string]bool{}
+	for _, share := range shares {
+		for _, amount := range []*int64{&share.Bytes, &share.Usable, &share.Outside, &share.Peak} {
+			*amount = min(max(*amount, 0), units.MaxBytes)
+		}
+		if !seen[share.UUID] {
+			seen[share.UUID] = true
+			kept = append(kept, share)
+		}
+	}
+	return kept
+}

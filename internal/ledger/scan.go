@@ -1,0 +1,211 @@
+package ledger
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Entry is a job's Record, with what the kernel says about its file.
+type Entry struct {
+	Record
+	ID  string
+	UID int
+	// Live is true while the owner holds its lock and has not ended.
+	Live bool
+	// Touched is the owner's last sign of life.
+	Touched time.Time
+	// Checksum changes when the Record does.
+	Checksum uint32
+}
+
+const (
+	// Remembered is how long an ended job's entry is kept while others wait,
+	// so that they can tell its lingering memory from an outsider's.
+	Remembered = 5 * time.Second
+
+	// A draft is unlocked for an instant after it is made.
+	draftPatience = time.Minute
+	// tornRetries add up to 0.4 s, for a writer that lost the CPU half-way.
+	tornRetries = 12
+)
+
+// Scan returns the entries in order of arrival, ended ones included.
+func (l *Ledger) Scan() ([]Entry, error) { return l.scan(false) }
+
+// Sweep is Scan, and also removes this user's files that nobody needs any more.
+func (l *Ledger) Sweep() ([]Entry, error) { return l.scan(true) }
+
+func (l *Ledger) scan(sweep bool) ([]Entry, error) {
+	dir, err := l.open()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, l.failure("read", err)
+	}
+	defer func() { _ = dir.Close() }() // read-only
+	names, err := dir.Readdirnames(-1)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, l.failure("read", err)
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	reader := entryReader{dir: int(dir.Fd()), decoded: l.decoded}
+	var entries []Entry
+	decoded := make(map[string]Entry, len(names))
+	for _, name := range names {
+		id, isEntry := strings.CutSuffix(name, entrySuffix)
+		if !isEntry || !validID(id) {
+			continue
+		}
+		entry, err := reader.read(id)
+		if exhausted(err) {
+			return nil, l.failure("read", err) // an entry that went unseen could be overbooked
+		}
+		if err == nil {
+			entries = append(entries, entry)
+			decoded[id] = entry
+		}
+	}
+	l.decoded = decoded
+	if sweep {
+		removeDead(reader.dir, names, decoded)
+	}
+	slices.SortFunc(entries, func(a, b Entry) int {
+		if order := a.Arrived.Compare(b.Arrived); order != 0 {
+			return order
+		}
+		return strings.Compare(a.ID, b.ID)
+	})
+	return entries, nil
+}
+
+func exhausted(err error) bool {
+	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM)
+}
+
+// Peek reads one entry.
+func (l *Ledger) Peek(id string) (Entry, bool) {
+	dir, err := l.open()
+	if err != nil {
+		return Entry{}, false
+	}
+	defer func() { _ = dir.Close() }() // read-only
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	reader := entryReader{dir: int(dir.Fd()), decoded: l.decoded}
+	entry, err := reader.read(id)
+	return entry, err == nil
+}
+
+type entryReader struct {
+	dir     int
+	decoded map[string]Entry
+	buffer  []byte
+}
+
+func (r *entryReader) read(id string) (Entry, error) {
+	fd, stat, err := openRegular(r.dir, id+entrySuffix)
+	if err != nil {
+		return Entry{}, err
+	}
+	defer func() { _ = unix.Close(fd) }() // read-only
+	entry := Entry{ID: id, UID: int(stat.Uid), Live: locked(fd), Touched: time.Unix(stat.Mtim.Unix())}
+
+	body, checksum, err := r.content(fd, stat.Size)
+	beingWritten := entry.Live && time.Since(entry.Touched).Abs() < Remembered
+	for retry := 0; errors.Is(err, errTorn) && beingWritten && retry < tornRetries; retry++ {
+		time.Sleep(100 * time.Microsecond << retry)
+		body, checksum, err = r.content(fd, maxFileSize)
+	}
+	if err != nil {
+		return Entry{}, err
+	}
+	entry.Checksum = checksum
+	if before, seen := r.decoded[id]; seen && before.Checksum == checksum {
+		entry.Record = before.Record
+	} else if entry.Record, err = decode(body); err != nil {
+		return Entry{}, err
+	}
+	entry.Live = entry.Live && entry.State != Ended
+	return entry, nil
+}
+
+func (r *entryReader) content(fd int, size int64) ([]byte, uint32, error) {
+	size = min(size, maxFileSize)
+	r.buffer = slices.Grow(r.buffer[:0], int(size))
+	n, err := unix.Pread(fd, r.buffer[:size], 0)
+	if err != nil {
+		return nil, 0, err
+	}
+	return unwrap(r.buffer[:n])
+}
+
+// openRegular opens a plain file, without following a link or waiting on a FIFO.
+func openRegular(dir int, name string) (int, unix.Stat_t, error) {
+	var stat unix.Stat_t
+	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, stat, err
+	}
+	if err := unix.Fstat(fd, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		_ = unix.Close(fd) // read-only
+		return -1, stat, errForeign
+	}
+	return fd, stat, nil
+}
+
+// locked asks about the owner's lock without taking one. In doubt it says yes.
+func locked(fd int) bool {
+	probe := unix.Flock_t{Type: unix.F_RDLCK}
+	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &probe) != nil || probe.Type != unix.F_UNLCK
+}
+
+func removeDead(dir int, names []string, entries map[string]Entry) {
+	someoneWaits := false
+	for _, entry := range entries {
+		someoneWaits = someoneWaits || entry.Live && entry.State != Running
+	}
+	for _, name := range names {
+		id, _, _ := strings.Cut(name, ".")
+		entry, readable := entries[id]
+		if !validID(id) || entry.Live {
+			continue
+		}
+		suffix := name[len(id):]
+		if readable && suffix == entrySuffix && len(entry.Booked) > 0 && someoneWaits && time.Since(entry.Touched) < Remembered {
+			continue
+		}
+		if abandoned(dir, id, suffix) {
+			_ = unix.Unlinkat(dir, name, 0) // another of this user's jobs may have been quicker
+		}
+	}
+}
+
+// abandoned reports whether a file is this user's, and its job is gone.
+func abandoned(dir int, id, suffix string) bool {
+	var stat unix.Stat_t
+	if unix.Fstatat(dir, id+suffix, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || int(stat.Uid) != os.Geteuid() {
+		return false
+	}
+	switch suffix {
+	case draftSuffix:
+		return time.Since(time.Unix(stat.Mtim.Unix())) > draftPatience
+	case entrySuffix, bellSuffix:
+		fd, _, err := openRegular(dir, id+entrySuffix)
+		if err != nil {
+			return suffix == bellSuffix && errors.Is(err, fs.ErrNotExist)
+		}
+		defer func() { _ = unix.Close(fd) }() // read-only
+		return !locked(fd)
+	default:
+		return false
+	}
+}
