@@ -1,0 +1,192 @@
+package selector
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"vramrun/internal/gpu"
+	"vramrun/internal/ledger"
+	"vramrun/internal/proc"
+	"vramrun/internal/voice"
+)
+
+// Machine is where a request is made.
+type Machine struct {
+	Driver *gpu.Driver
+	Ledger *ledger.Ledger
+	Voice  *voice.Voice
+}
+
+// acquisition is one request's way from arrival to a grant.
+type acquisition struct {
+	driver  *gpu.Driver
+	ledger  *ledger.Ledger
+	voice   *voice.Voice
+	request Request
+	pool    pool
+
+	// record is what is, or would be, published as a waiter.
+	record ledger.Record
+	ticket *ledger.Ticket
+	// sawFault is set if a GPU failed to answer, and so may be missing from CUDA's list.
+	sawFault bool
+}
+
+// outlook is one pass of the rule over the machine.
+type outlook struct {
+	*survey
+	state     state
+	decisions map[string]decision
+	mine      decision
+	// readAt is when the last figure came in.
+	readAt time.Time
+}
+
+// Acquire waits until the request is granted and booked. It fails with
+// ErrWaitOver, with gpu.ErrAbsent, with ctx's cause, or because the request can
+// never fit; it then leaves nothing booked.
+func Acquire(ctx context.Context, machine Machine, request Request) (*Grant, error) {
+	a, first, err := arrive(ctx, machine, request)
+	if err != nil {
+		return nil, err
+	}
+	if first.mine.standing == granted {
+		if grant, err := a.claim(first, false); grant != nil || err != nil {
+			return a.finish(grant, err)
+		}
+	} else if request.Wait == 0 && !first.settling() {
+		return nil, a.waitOver(ctx, first)
+	}
+	return a.finish(newQueuer(a).wait(ctx))
+}
+
+// Preview returns what Acquire would grant now, or ErrWaitOver. It books nothing.
+func Preview(ctx context.Context, machine Machine, request Request) (*Grant, error) {
+	a, first, err := arrive(ctx, machine, request)
+	if err != nil {
+		return nil, err
+	}
+	if first.mine.standing != granted {
+		return nil, a.waitOver(ctx, first)
+	}
+	return a.grant(first), nil
+}
+
+// arrive checks the request and takes a first look, without publishing anything.
+func arrive(ctx context.Context, machine Machine, request Request) (*acquisition, outlook, error) {
+	a := &acquisition{driver: machine.Driver, ledger: machine.Ledger, voice: machine.Voice, request: request}
+	var err error
+	if a.pool, err = newPool(request, a.driver.Devices, a.driver.Faults); err != nil {
+		return nil, outlook{}, err
+	}
+	if a.pool.ignored != nil {
+		a.voice.WarnOnce("pool", "CUDA_VISIBLE_DEVICES is read only up to its first bad entry: %v", a.pool.ignored)
+	}
+	c, err := a.census()
+	if err != nil {
+		return nil, outlook{}, err
+	}
+	a.record = ledger.Record{
+		State: ledger.Waiting, Name: request.Name, PID: os.Getpid(), Namespace: proc.Namespace(),
+		Arrived: c.now, Progress: c.now, Pack: request.Pack, View: viewOf(a.driver),
+	}
+	if c.outer != nil {
+		a.record.Parent = c.outer.ID
+		if err := a.pool.keepGranted(func(uuid string) bool { _, booked := shareOn(c.outer.Booked, uuid); return booked }); err != nil {
+			return nil, outlook{}, err
+		}
+	}
+	s := newSurvey(c, a.driver)
+	if a.record.Options, a.record.Count, err = a.resolve(ctx, s); err != nil {
+		return nil, outlook{}, err
+	}
+
+	others := s.state(ctx, s.queue())
+	a.record.Round = openingRound(a.record.Options, others.waiters, plan(others))
+	s.waiters = append(s.waiters, ledger.Entry{Record: a.record, ID: request.ID, UID: os.Geteuid(), Live: true})
+	spaceTurns(s.waiters)
+	a.record.Round = s.waiters[len(s.waiters)-1].Round
+	first := a.look(ctx, s)
+	return a, first, context.Cause(ctx)
+}
+
+func (a *acquisition) census() (census, error) {
+	entries, err := a.ledger.Scan()
+	return newCensus(entries, a.request.Outer, time.Now()), err
+}
+
+func (c census) queue() []waiter {
+	waiters := make([]waiter, len(c.waiters))
+	for i, entry := range c.waiters {
+		waiters[i] = c.waiter(entry)
+	}
+	return waiters
+}
+
+// look runs the rule over a survey.
+func (a *acquisition) look(ctx context.Context, s *survey) outlook {
+	st := s.state(ctx, s.queue())
+	st.focus = a.request.ID
+	me := slices.IndexFunc(st.waiters, func(w waiter) bool { return w.id == st.focus })
+	st.waiters[me].silent = false
+	st.distance = s.distances(ctx, st, st.waiters[me])
+	decisions := plan(st)
+	return outlook{survey: s, state: st, decisions: decisions, mine: decisions[st.focus], readAt: time.Now()}
+}
+
+func (a *acquisition) grant(o outlook) *Grant {
+	grant := &Grant{Ticket: a.ticket, NeedsUUIDs: a.pool.byUUID || a.sawFault || !a.driver.IndicesReliable()}
+	if a.pool.named {
+		grant.Pool = len(a.pool.devices)
+	}
+	for _, option := range o.mine.grant {
+		r := o.readings[option.UUID]
+		grant.Slots = append(grant.Slots, Slot{
+			Device: r.device, Booked: o.state.cards[option.UUID].booking(option), Whole: a.ownsCard(o, option), Memory: r.memory,
+		})
+	}
+	a.explainChoice(o)
+	return grant
+}
+
+// ownsCard is false for all of an outer grant that is itself only part of a GPU.
+func (a *acquisition) ownsCard(o outlook, option ledger.Share) bool {
+	if o.outer == nil {
+		return option.Whole
+	}
+	share, _ := shareOn(o.outer.Booked, option.UUID)
+	return option.Whole && share.Whole
+}
+
+// finish leaves the queue, if the request failed.
+func (a *acquisition) finish(grant *Grant, err error) (*Grant, error) {
+	if err != nil && a.ticket != nil {
+		a.ticket.Release(nil)
+		if c, err := a.census(); err == nil {
+			a.ringLookouts(c)
+		}
+	}
+	return grant, err
+}
+
+// ringLookouts wakes those who may have to take over from a waiter that has left.
+func (a *acquisition) ringLookouts(c census) {
+	for _, id := range c.lookouts(a.record.View) {
+		a.ledger.Ring(id)
+	}
+}
+
+func (a *acquisition) publish(record ledger.Record) (err error) {
+	if a.ticket == nil {
+		a.ticket, err = a.ledger.Join(a.request.ID, record)
+		return err
+	}
+	return a.ticket.Update(func(published *ledger.Record) { *published = record })
+}
+
+func (a *acquisition) waitOver(ctx context.Context, o outlook) error {
+	return voice.WithHint(fmt.Errorf("%w %s", ErrWaitOver, a.describeWait(ctx, o)), "try again later, or allow longer with --wait")
+}

@@ -1,0 +1,69 @@
+package selector
+
+import (
+	"slices"
+	"time"
+
+	"vramrun/internal/ledger"
+)
+
+// claimLease is how long a claim may take. Others disregard one that stays
+// unfinished for silentAfter, so a process that was stopped half-way hangs
+// nobody, and must start over when it wakes.
+const claimLease = silentAfter / 2
+
+// claim books what the rule granted, with no lock: it publishes the claim and
+// then reads the ledger again. Of two racing claims, the later sees the
+// earlier. It returns a nil Grant if the job must wait after all.
+func (a *acquisition) claim(o outlook, inQueue bool) (*Grant, error) {
+	record := a.record
+	record.State, record.Started, record.Options, record.Blockers = ledger.Claiming, time.Now(), nil, nil
+	for _, option := range o.mine.grant {
+		c := o.state.cards[option.UUID]
+		record.Booked = append(record.Booked, ledger.Share{
+			UUID: option.UUID, Bytes: c.booking(option), Whole: a.ownsCard(o, option), Usable: option.Usable, Outside: c.outsiders(),
+		})
+	}
+	if err := a.publish(record); err != nil {
+		return nil, err
+	}
+	after, err := a.census()
+	if err != nil {
+		return nil, err
+	}
+	if inQueue {
+		a.ringLookouts(after)
+	}
+	if after.all[a.request.ID].Live && a.stillFits(o, after, inQueue) {
+		record.State = ledger.Running
+		if err := a.publish(record); err != nil {
+			return nil, err
+		}
+		// Others go by the wall clock, which can jump.
+		if now := time.Now(); max(now.Sub(o.readAt), now.Round(0).Sub(o.readAt)) < claimLease {
+			return a.grant(o), nil
+		}
+	}
+	return nil, a.publish(a.record)
+}
+
+// stillFits counts the bookings that appeared since the outlook. A job that
+// has not queued yet gives way to any: once both are in the queue, the rule
+// spreads them as it should.
+func (a *acquisition) stillFits(o outlook, after census, inQueue bool) bool {
+	for _, option := range o.mine.grant {
+		c := *o.state.cards[option.UUID]
+		known := len(c.tenants)
+		for _, job := range on(after.jobs, option.UUID) {
+			if job.ID == a.request.ID || slices.ContainsFunc(c.tenants, func(t tenant) bool { return t.id == job.ID }) {
+				continue
+			}
+			share, _ := shareOn(job.Booked, option.UUID)
+			c.tenants = append(slices.Clip(c.tenants), tenant{rank: rankOf(job), booked: share.Bytes})
+		}
+		if !c.fits(option) || !inQueue && len(c.tenants) > known {
+			return false
+		}
+	}
+	return true
+}

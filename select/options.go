@@ -1,0 +1,145 @@
+package selector
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"vramrun/internal/gpu"
+	"vramrun/internal/ledger"
+	"vramrun/internal/units"
+	"vramrun/internal/voice"
+)
+
+// candidate is a working GPU of the pool, measured against the request.
+type candidate struct {
+	device gpu.Device
+	option ledger.Share
+	// capacity is the most that it could ever offer, or enough.
+	capacity int64
+	// nearly is set if it may stand in, whole, for a size just beyond it.
+	nearly bool
+}
+
+func (c candidate) holds() bool { return c.option.Bytes <= c.capacity }
+
+// resolve turns the request into what it would book on each GPU that could
+// ever hold it, and fails if there are too few.
+func (a *acquisition) resolve(ctx context.Context, s *survey) (options []ledger.Share, count int, err error) {
+	candidates, err := a.candidates(ctx, s)
+	if err != nil {
+		return nil, 0, err
+	}
+	if count = a.request.Count; count == AllGPUs {
+		count = len(candidates)
+	}
+	if count > len(candidates) {
+		return nil, 0, voice.WithHint(fmt.Errorf("%s can never be had: only %s may be used here",
+			voice.Count(count, "GPU"), voice.Count(len(candidates), "GPU")), "ask for -n %d, or -n all", len(candidates))
+	}
+
+	enough := len(slices.DeleteFunc(slices.Clone(candidates), func(c candidate) bool { return !c.holds() })) >= count
+	var rounded []string
+	for _, c := range candidates {
+		switch {
+		case c.holds():
+			options = append(options, c.option)
+		case c.nearly && !enough:
+			options = append(options, ledger.Share{UUID: c.option.UUID, Usable: c.option.Usable, Whole: true})
+			rounded = appendNew(rounded, []string{units.Bytes(c.capacity)})
+		default:
+			a.voice.Explain("%s is too small: it holds %s", c.device.Label(), units.Bytes(c.capacity))
+		}
+	}
+	if len(options) < count {
+		return nil, 0, a.tooLarge(candidates, count, s.outer != nil)
+	}
+	if len(rounded) > 0 {
+		a.voice.Say("%s is just over the %s that a GPU here holds, so it means a whole GPU", a.request.Mem, voice.List(rounded, 3))
+	}
+	return options, count, nil
+}
+
+func (a *acquisition) candidates(ctx context.Context, s *survey) ([]candidate, error) {
+	var candidates []candidate
+	var unusable []string
+	exclude := func(label string, err error) {
+		unusable = append(unusable, fmt.Sprintf("%s (%v)", label, err))
+	}
+	for _, fault := range a.pool.broken {
+		exclude(fmt.Sprint("GPU ", fault.Index), fault.Err)
+	}
+	for _, device := range a.pool.devices {
+		if r := s.read(ctx, device.UUID); r.err != nil {
+			exclude(device.Label(), r.err)
+		}
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	broken := len(unusable)
+	for _, device := range a.pool.devices {
+		r := s.read(ctx, device.UUID)
+		if r.err != nil {
+			continue
+		}
+		if r.mode == gpu.Prohibited {
+			exclude(device.Label(), errors.New("its compute mode is prohibited"))
+			a.voice.Explain("%s is left out: its compute mode is prohibited", device.Label())
+			continue
+		}
+		c := a.measure(ctx, s, r)
+		if limit := a.request.Limit.Of(r.memory.Usable); limit > 0 && limit < a.request.Mem.Of(r.memory.Usable) {
+			return nil, voice.WithHint(fmt.Errorf("--limit %s is below --mem %s on %s", a.request.Limit, a.request.Mem, device.Label()),
+				"raise --limit, or give it alone to book that much")
+		}
+		candidates = append(candidates, c)
+	}
+	if len(candidates) == 0 {
+		return nil, voice.WithHint(fmt.Errorf("no allowed GPU can be used: %s", voice.List(unusable, 8)), "see what nvidia-smi says of them")
+	}
+	if broken > 0 {
+		a.voice.WarnOnce("broken", "leaving out %s", voice.List(unusable[:broken], 8))
+		a.sawFault = true
+	}
+	return candidates, nil
+}
+
+func (a *acquisition) measure(ctx context.Context, s *survey, r *reading) candidate {
+	mem := a.request.Mem
+	option := ledger.Share{UUID: r.device.UUID, Usable: r.memory.Usable, Whole: a.request.Exclusive}
+	if mem.IsZero() || mem.Percent == 100 {
+		option.Whole = true
+	} else {
+		option.Bytes = mem.Of(r.memory.Usable)
+	}
+	c, ownsCard := candidate{device: r.device, option: option}, true
+	if s.outer != nil {
+		share, _ := shareOn(s.outer.Booked, r.device.UUID)
+		c.capacity, ownsCard = share.Bytes, share.Whole
+	} else {
+		if option.Bytes > r.memory.Free {
+			s.list(ctx, r) // only then can the desktop's share matter
+		}
+		c.capacity = r.capacity()
+	}
+	c.nearly = ownsCard && c.capacity >= option.Bytes-option.Bytes/10
+	return c
+}
+
+func (a *acquisition) tooLarge(candidates []candidate, count int, nested bool) error {
+	slices.SortStableFunc(candidates, func(x, y candidate) int { return cmp.Compare(y.capacity, x.capacity) })
+	largest := candidates[count-1]
+	where := fmt.Sprintf("on %s (%s)", largest.device.Label(), largest.device.Name)
+	if nested {
+		where = "within the grant of the vramrun job that this one runs inside"
+	}
+	each := ""
+	if count > 1 {
+		each = fmt.Sprintf(" on each of %d GPUs", count)
+	}
+	return voice.WithHint(fmt.Errorf("%s%s can never fit: the most that does is %s, %s", a.request.Mem, each, units.Bytes(largest.capacity), where),
+		"ask for -m %s or less", units.FlagAtMost(largest.capacity))
+}

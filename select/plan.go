@@ -1,0 +1,133 @@
+package selector
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"vramrun/internal/ledger"
+)
+
+// holdLapse is how long a waiter may keep memory empty while nothing ahead of it ends.
+const holdLapse = 30 * time.Minute
+
+// standing is why a waiter does or does not hold others up.
+type standing int
+
+const (
+	granted standing = iota
+	// holding: later requests may pass it only where that cannot delay it.
+	holding
+	// shutOut: it would not fit even if every job ended.
+	shutOut
+	lapsed
+	asleep
+)
+
+// decision is the rule's answer to one waiter.
+type decision struct {
+	standing standing
+	// place counts from 1, among those that go on waiting.
+	place int
+	grant []ledger.Share
+	// yieldsTo is the first waiter whose hold keeps it from memory that is free now.
+	yieldsTo string
+	// blockers are the running jobs ahead of it on GPUs that it could use.
+	blockers []string
+}
+
+// plan is the admission rule. It takes the waiters in order, and grants each
+// one that fits now and leaves every earlier one able to start when the jobs
+// ahead of that one have ended.
+func plan(s state) map[string]decision {
+	s.cards = maps.Clone(s.cards)
+	waiters := slices.Clone(s.waiters)
+	slices.SortFunc(waiters, func(a, b waiter) int { return compareRanks(a.rank, b.rank) })
+
+	decisions := make(map[string]decision, len(waiters))
+	var holds []*hold
+	place := 0
+	for _, w := range waiters {
+		var d decision
+		if !w.silent {
+			d.grant, d.yieldsTo = choose(s, w, holds)
+		}
+		if d.grant != nil {
+			for _, option := range d.grant {
+				s.admit(w, option, holds)
+			}
+			decisions[w.id] = d
+			continue
+		}
+		place++
+		d.place, d.blockers = place, s.blockers(w)
+		switch h := newHold(s, w); {
+		case w.silent:
+			d.standing = asleep
+		case h == nil:
+			d.standing = shutOut
+		case s.now.Sub(w.progress) > holdLapse:
+			d.standing = lapsed
+		default:
+			d.standing, holds = holding, append(holds, h)
+		}
+		decisions[w.id] = d
+	}
+	return decisions
+}
+
+func compareRanks(a, b rank) int {
+	switch {
+	case a.before(b):
+		return -1
+	case b.before(a):
+		return 1
+	default:
+		return 0
+	}
+}
+
+// admit books the option on a copy of its card, for the rest of this plan.
+func (s state) admit(w waiter, option ledger.Share, holds []*hold) {
+	c := *s.cards[option.UUID]
+	for _, h := range holds {
+		h.take(option.UUID, c.cost(w, option))
+	}
+	c.tenants = append(slices.Clip(c.tenants), tenant{
+		rank: w.rank, started: s.now, booked: c.booking(option), unattributed: w.foreign || c.blind,
+	})
+	s.cards[option.UUID] = &c
+}
+
+// booking is the bytes that granting the option sets aside.
+func (c *card) booking(option ledger.Share) int64 {
+	if option.Whole {
+		return c.usable
+	}
+	return option.Bytes
+}
+
+// cost is the most that the option could take from an earlier waiter's room.
+// Memory that cannot be attributed counts twice: as booked, and as not free.
+func (c *card) cost(w waiter, option ledger.Share) int64 {
+	if w.foreign || c.blind {
+		return 2 * c.booking(option)
+	}
+	return c.booking(option)
+}
+
+func (s state) blockers(w waiter) []string {
+	var ids []string
+	for _, option := range w.options {
+		for _, t := range s.cards[option.UUID].tenants {
+			if t.aheadOf(w) {
+				ids = appendNew(ids, []string{t.id})
+			}
+		}
+	}
+	return ids
+}
+
+func (t tenant) aheadOf(w waiter) bool {
+	return t.before(w.rank) || t.started.Before(w.arrived)
+}

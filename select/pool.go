@@ -1,0 +1,133 @@
+package selector
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-multierror"
+
+	"vramrun/internal/gpu"
+	"vramrun/internal/voice"
+)
+
+// pool is the devices that a request may use, in the order they were named.
+type pool struct {
+	devices []gpu.Device
+	// named is set if the user listed them, and byUUID if the inherited list used UUIDs.
+	named, byUUID bool
+	// broken are the faulty GPUs that would otherwise have been in it.
+	broken []gpu.Fault
+	// ignored explains the tail of an inherited list that CUDA would not read.
+	ignored error
+}
+
+func newPool(request Request, devices []gpu.Device, faults []gpu.Fault) (pool, error) {
+	p := pool{devices: slices.Clone(devices), broken: slices.Clone(faults)}
+	if request.Visible != nil {
+		if err := p.inherit(*request.Visible); err != nil {
+			return p, err
+		}
+	}
+	var mistakes *multierror.Error
+	if request.Devices != nil {
+		mistakes = multierror.Append(mistakes, p.narrow(request, devices, faults))
+	}
+	if request.Model != "" {
+		mistakes = multierror.Append(mistakes, p.keepModel(request.Model))
+	}
+	return p, mistakes.ErrorOrNil()
+}
+
+// inherit reads CUDA_VISIBLE_DEVICES as CUDA does: the first bad entry ends the list.
+func (p *pool) inherit(value string) error {
+	var names DeviceList
+	var visible []gpu.Device
+	for item := range strings.SplitSeq(strings.TrimRight(value, ", "), ",") {
+		name, err := parseDeviceName(strings.TrimSpace(item))
+		if err != nil {
+			p.ignored = fmt.Errorf("%q names no GPU", item)
+			break
+		}
+		found, err := name.find(p.devices, p.broken)
+		if err != nil {
+			p.ignored = err
+			break
+		}
+		names, visible = append(names, name), appendNew(visible, found)
+		p.byUUID = p.byUUID || name.uuid != ""
+	}
+	if len(names) == 0 {
+		if strings.TrimSpace(value) == "" {
+			return fmt.Errorf("%w: CUDA_VISIBLE_DEVICES is set and empty, which hides them all", gpu.ErrAbsent)
+		}
+		return fmt.Errorf("%w: CUDA_VISIBLE_DEVICES=%s hides them all (%w)", gpu.ErrAbsent, value, p.ignored)
+	}
+	p.devices, p.named = visible, true
+	p.keepBroken(names)
+	return nil
+}
+
+func (p *pool) narrow(request Request, devices []gpu.Device, faults []gpu.Fault) error {
+	var mistakes *multierror.Error
+	var wanted []gpu.Device
+	for _, name := range request.Devices {
+		found, err := name.find(devices, faults)
+		if err != nil {
+			mistakes = multierror.Append(mistakes, fmt.Errorf("--devices: %w", err))
+		}
+		wanted = appendNew(wanted, found)
+	}
+	if mistakes != nil {
+		return mistakes
+	}
+	allowed := slices.DeleteFunc(slices.Clone(wanted), func(d gpu.Device) bool { return !slices.Contains(p.devices, d) })
+	if len(allowed) == 0 && len(wanted) > 0 {
+		return voice.WithHint(fmt.Errorf("--devices names no GPU within CUDA_VISIBLE_DEVICES=%s", *request.Visible),
+			"its indices are nvidia-smi's, not positions in that list")
+	}
+	p.devices, p.named = allowed, true
+	p.keepBroken(request.Devices)
+	return nil
+}
+
+func (p *pool) keepBroken(names DeviceList) {
+	p.broken = slices.DeleteFunc(p.broken, func(fault gpu.Fault) bool {
+		return !slices.ContainsFunc(names, func(n deviceName) bool { return n.matches(gpu.Device{Index: fault.Index}) })
+	})
+}
+
+func (p *pool) keepModel(model string) error {
+	var others []string
+	p.devices = slices.DeleteFunc(p.devices, func(device gpu.Device) bool {
+		differs := !strings.Contains(strings.ToLower(device.Name), strings.ToLower(model))
+		if differs {
+			others = appendNew(others, []string{device.Name})
+		}
+		return differs
+	})
+	if len(p.devices) == 0 && len(others) > 0 {
+		return fmt.Errorf("--model: no allowed GPU's name contains %q; the choice is %s", model, voice.List(others, 8))
+	}
+	return nil
+}
+
+// keepGranted leaves only what an outer job has booked.
+func (p *pool) keepGranted(granted func(uuid string) bool) error {
+	p.devices = slices.DeleteFunc(p.devices, func(device gpu.Device) bool { return !granted(device.UUID) })
+	p.broken = nil
+	if len(p.devices) == 0 {
+		return errors.New("none of the allowed GPUs is in the grant of the vramrun job that this one runs inside")
+	}
+	return nil
+}
+
+func appendNew[T comparable](list, more []T) []T {
+	for _, item := range more {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}

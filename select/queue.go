@@ -1,0 +1,273 @@
+package selector
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"vramrun/internal/ledger"
+	"vramrun/internal/voice"
+)
+
+const (
+	// heartbeat is how often a waiter shows that it is awake and checks on its lookouts.
+	heartbeat = 2 * time.Second
+	// The first lookout polls the driver for outsiders' changes: quickly after
+	// the ledger changes, since memory can linger, and then ever more slowly.
+	quickestPoll = 10 * time.Millisecond
+	slowestPoll  = 500 * time.Millisecond
+	// rebuildPause gives running jobs time to put back entries that were deleted.
+	rebuildPause = 2500 * time.Millisecond
+	// settlePatience is how far past its deadline a waiter sees others' claims out.
+	settlePatience = time.Second
+	// lostPatience is how long a waiter bears with GPUs that have stopped answering.
+	lostPatience = time.Minute
+)
+
+// queuer waits in the queue. Only the lookouts read the driver and watch the
+// ledger; they run the rule for everyone and ring those who can start. So the
+// cost of waiting hardly grows with the number of waiters.
+type queuer struct {
+	*acquisition
+	narrator narrator
+
+	rung, changed chan struct{}
+	bell          *ledger.Bell
+	watcher       *ledger.Watcher
+
+	lookouts    []string
+	fingerprint string
+	poll        time.Duration
+	nextPoll    time.Time
+
+	// running has each running job's last sign of life, as of the previous census.
+	running     map[string]time.Time
+	pausedUntil time.Time
+	lostSince   time.Time
+}
+
+func newQueuer(a *acquisition) *queuer {
+	return &queuer{
+		acquisition: a, narrator: narrator{acquisition: a},
+		rung: make(chan struct{}, 1), changed: make(chan struct{}, 1),
+	}
+}
+
+func (q *queuer) wait(ctx context.Context) (*Grant, error) {
+	if err := q.publish(q.record); err != nil {
+		return nil, err
+	}
+	q.bell, _ = q.ledger.NewBell(q.request.ID, q.rung) // without one it polls for itself
+	defer func() {
+		q.bell.Close()
+		q.watcher.Close()
+	}()
+
+	timer := time.NewTimer(heartbeat)
+	defer timer.Stop()
+	for rung := true; ; {
+		grant, err := q.step(ctx, rung)
+		if grant != nil || err != nil {
+			return grant, err
+		}
+		timer.Reset(q.sleep())
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-q.rung:
+			rung = true
+		case <-q.changed:
+			rung = false
+		case <-timer.C:
+			rung = false
+		}
+	}
+}
+
+func (q *queuer) isLookout() bool { return q.bell == nil || slices.Contains(q.lookouts, q.request.ID) }
+
+// overdue is how long ago the wait ran out. It is negative until then.
+func (q *queuer) overdue() time.Duration {
+	if q.request.Wait == Forever {
+		return -heartbeat
+	}
+	return time.Since(q.record.Arrived) - q.request.Wait
+}
+
+func (q *queuer) sleep() time.Duration {
+	sleep := min(heartbeat, -q.overdue(), time.Until(q.narrator.due))
+	if q.isLookout() {
+		sleep = min(sleep, time.Until(q.nextPoll))
+	}
+	return max(sleep, quickestPoll)
+}
+
+// step does as little as this wake-up calls for.
+func (q *queuer) step(ctx context.Context, rung bool) (*Grant, error) {
+	if rebuilt, err := q.ticket.Refresh(); err != nil {
+		return nil, err
+	} else if rebuilt {
+		q.rehang()
+		rung = true
+	}
+	mustLook := rung || q.overdue() >= 0 || !time.Now().Before(q.narrator.due)
+	if !mustLook && !q.isLookout() && slices.ContainsFunc(q.lookouts, q.onDuty) {
+		return nil, nil
+	}
+
+	c, err := q.takeCensus()
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(c.waiters, func(entry ledger.Entry) bool { return entry.ID == q.request.ID }) {
+		return nil, nil // deleted just now; the next step rebuilds it
+	}
+	if due := q.schedule(c); !due && !mustLook {
+		return nil, nil
+	}
+	o := q.look(ctx, newSurvey(c, q.driver))
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return q.act(ctx, o)
+}
+
+// rehang replaces what went with a deleted directory.
+func (q *queuer) rehang() {
+	q.pausedUntil = time.Now().Add(rebuildPause)
+	q.bell.Close()
+	q.watcher.Close()
+	q.watcher = nil
+	q.bell, _ = q.ledger.NewBell(q.request.ID, q.rung)
+}
+
+func (q *queuer) onDuty(id string) bool {
+	entry, found := q.ledger.Peek(id)
+	return found && entry.Live && entry.State == ledger.Waiting && time.Since(entry.Touched) < silentAfter && !stopped(entry)
+}
+
+func (q *queuer) takeCensus() (census, error) {
+	c, err := q.census()
+	if err != nil {
+		return c, err
+	}
+	delete(c.silent, q.request.ID)
+	q.lookouts = c.lookouts(q.record.View)
+	if !q.isLookout() {
+		q.watcher.Close()
+		q.watcher = nil
+	} else if q.watcher == nil {
+		// Without inotify the polls notice changes. With it, look again for one that came meanwhile.
+		if q.watcher, _ = q.ledger.Watch(q.request.ID, q.changed); q.watcher != nil {
+			return q.takeCensus()
+		}
+	}
+
+	// An ended job's entry stays a while, so one that is simply gone was deleted under a live job.
+	for id, touched := range q.running {
+		if _, present := c.all[id]; !present && c.now.Sub(touched) < ledger.Remembered-time.Second {
+			q.pausedUntil = c.now.Add(rebuildPause)
+		}
+	}
+	q.running = map[string]time.Time{}
+	for _, job := range c.jobs {
+		if job.State == ledger.Running {
+			q.running[job.ID] = job.Touched
+		}
+	}
+	return c, nil
+}
+
+// schedule reports whether a lookout should read the driver now, and sets its next poll.
+func (q *queuer) schedule(c census) bool {
+	if !q.isLookout() {
+		return false
+	}
+	if fingerprint := c.fingerprint(); fingerprint != q.fingerprint {
+		q.fingerprint, q.poll = fingerprint, slowestPoll
+		if len(c.departed) > 0 {
+			q.poll = quickestPoll
+		}
+	} else if c.now.Before(q.nextPoll) {
+		return false
+	} else {
+		q.poll = min(2*q.poll, slowestPoll)
+	}
+	q.nextPoll = c.now.Add(q.poll)
+	if len(q.lookouts) > 0 && q.lookouts[0] != q.request.ID {
+		q.nextPoll = c.now.Add(heartbeat)
+	}
+	return true
+}
+
+func (q *queuer) act(ctx context.Context, o outlook) (*Grant, error) {
+	paused := o.now.Before(q.pausedUntil)
+	for id, d := range o.decisions {
+		if d.standing == granted && id != q.request.ID && q.isLookout() && !paused {
+			q.ledger.Ring(id)
+		}
+	}
+	if err := q.keepPlace(o); err != nil {
+		return nil, err
+	}
+	if o.mine.standing == granted && !paused {
+		grant, err := q.claim(o, true)
+		if grant != nil {
+			grant.Queued = q.narrator.spoke
+		} else {
+			q.narrator.due = o.now // look again at once
+		}
+		return grant, err
+	}
+	if overdue := q.overdue(); overdue >= 0 && (!o.settling() || overdue > settlePatience) {
+		return nil, q.waitOver(ctx, o)
+	}
+	q.narrator.tell(ctx, o)
+	return nil, q.checkLost(o)
+}
+
+// keepPlace publishes what the rule has to remember about this waiter.
+func (q *queuer) keepPlace(o outlook) error {
+	record := q.record
+	at := slices.IndexFunc(o.waiters, func(entry ledger.Entry) bool { return entry.ID == q.request.ID })
+	record.Round = o.waiters[at].Round
+	if o.mine.standing == granted {
+		q.record = record // the claim publishes it
+		return nil
+	}
+	// Time in which it kept no memory empty doesn't count towards a lapse.
+	idled := o.mine.standing == shutOut && o.now.Sub(record.Progress) > time.Minute
+	if o.blockerEnded(record) || idled {
+		record.Progress = o.now
+	}
+	record.Blockers = o.mine.blockers[:min(len(o.mine.blockers), maxBlockers)]
+	if record.Round == q.record.Round && record.Progress.Equal(q.record.Progress) && slices.Equal(record.Blockers, q.record.Blockers) {
+		return nil
+	}
+	q.record = record
+	return q.publish(record)
+}
+
+// checkLost ends a wait that broken GPUs have made endless.
+func (q *queuer) checkLost(o outlook) error {
+	working := 0
+	var cause error
+	for _, option := range q.record.Options {
+		if r := o.readings[option.UUID]; r.err != nil {
+			cause, q.sawFault = fmt.Errorf("%s: %w", r.device.Label(), r.err), true
+			q.voice.WarnOnce(option.UUID, "%v", cause)
+		} else {
+			working++
+		}
+	}
+	switch {
+	case working >= q.record.Count:
+		q.lostSince = time.Time{}
+	case q.lostSince.IsZero():
+		q.lostSince = o.now
+	case o.now.Sub(q.lostSince) > lostPatience:
+		return voice.WithHint(fmt.Errorf("too few of the allowed GPUs still work: %w", cause), "see what nvidia-smi says of them")
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package selector
+
+import (
+	"slices"
+	"strings"
+
+	"vramrun/internal/gpu"
+	"vramrun/internal/ledger"
+	"vramrun/internal/proc"
+	"vramrun/internal/units"
+)
+
+// reading is what the driver said about one GPU.
+type reading struct {
+	device gpu.Device
+	memory gpu.Memory
+	mode   gpu.Mode
+	err    error
+
+	// earlier was listed just before memory was read, if a job's holdings were at stake.
+	earlier, processes []gpu.Process
+	listed             bool
+	listErr            error
+}
+
+const (
+	// An opaque figure for used memory may hide this much that is nobody's.
+	opaqueAllowance = 3 * units.GiB / 2
+	// smallestContext is less than any CUDA context.
+	smallestContext = 64 * units.MiB
+)
+
+func (r *reading) blind() bool {
+	return r.listErr != nil || slices.ContainsFunc(r.processes, func(p gpu.Process) bool { return p.Unknown })
+}
+
+func (r *reading) unexplained() int64 {
+	rest := r.memory.Used()
+	for _, process := range r.processes {
+		rest -= process.Bytes
+	}
+	return rest
+}
+
+// computing returns the processes that keep a GPU from being idle.
+func (r *reading) computing() []gpu.Process {
+	return slices.DeleteFunc(slices.Clone(r.processes), func(p gpu.Process) bool {
+		// A process can be listed with nothing on a GPU that it never used.
+		ghost := !p.Unknown && p.Bytes == 0 && (r.memory.Unified || r.unexplained() < smallestContext)
+		return ghost || !p.MPSClient && (p.Graphics || isMPSServer(p.PID))
+	})
+}
+
+// quiet reports whether the GPU is idle, bookings aside.
+func (r *reading) quiet() bool {
+	allowance := unexplainedAllowance
+	if r.memory.Opaque {
+		allowance += opaqueAllowance
+	}
+	switch {
+	case len(r.computing()) > 0:
+		return false
+	case r.memory.Unified:
+		return true // its used memory is mostly the CPU's
+	default:
+		explained := r.unexplained() < allowance || r.listErr == nil && r.blind()
+		return explained && r.memory.Used() < desktopAllowance(r.memory.Usable)
+	}
+}
+
+func (r *reading) graphics() (all, desktop int64) {
+	allowance := desktopAllowance(r.memory.Usable)
+	for _, process := range r.processes {
+		if process.Graphics {
+			all += process.Bytes
+			if process.Bytes < allowance { // anything larger is a renderer, and will end
+				desktop += process.Bytes
+			}
+		}
+	}
+	return all, min(desktop, allowance)
+}
+
+// capacity is the most that the GPU will ever have free.
+func (r *reading) capacity() int64 {
+	_, desktop := r.graphics()
+	return r.memory.Usable - desktop
+}
+
+func isMPSServer(pid int) bool {
+	info, err := proc.Stat(pid)
+	return err == nil && strings.HasPrefix(info.Name, "nvidia-cuda-mps")
+}
+
+// attributable reports whether the job's PIDs mean the same here as in the driver's lists.
+func attributable(job ledger.Entry) bool {
+	return job.Namespace == proc.Namespace() && !job.Unmeasured
+}
+
+func heldBy(job ledger.Entry, processes []gpu.Process) int64 {
+	var held int64
+	for _, process := range processes {
+		if attributable(job) && slices.Contains(job.PIDs, process.PID) {
+			held += process.Bytes
+		}
+	}
+	return held
+}
+
+// hasStranger reports whether some compute process is certainly none of these jobs'.
+func (r *reading) hasStranger(jobs []ledger.Entry) bool {
+	if slices.ContainsFunc(jobs, func(job ledger.Entry) bool { return !attributable(job) }) {
+		return false
+	}
+	return slices.ContainsFunc(r.computing(), func(process gpu.Process) bool {
+		return len(jobs) == 0 || proc.Visible() && outside(process.PID, jobs)
+	})
+}
+
+// outside looks at ancestors too, since a job publishes a new PID only at its next sample.
+func outside(pid int, jobs []ledger.Entry) bool {
+	const deepestTree = 64
+	for range deepestTree {
+		if slices.ContainsFunc(jobs, func(job ledger.Entry) bool { return job.PID == pid || slices.Contains(job.PIDs, pid) }) {
+			return false
+		}
+		info, err := proc.Stat(pid)
+		if err != nil || info.Parent == 0 {
+			return err == nil
+		}
+		pid = info.Parent
+	}
+	return false
+}

@@ -1,0 +1,72 @@
+// Package selector decides who gets which GPU.
+//
+// The admission rule (plan.go) is a pure function of plain values. Around it,
+// Acquire reads the ledger and the driver, waits, and books what the rule
+// grants. A booking never overfills a GPU, however launches race: where a
+// figure is in doubt, the error is a longer wait.
+package selector
+
+import (
+	"errors"
+	"time"
+
+	"vramrun/internal/gpu"
+	"vramrun/internal/ledger"
+	"vramrun/internal/units"
+)
+
+// Special values for a Request.
+const (
+	// AllGPUs, as the count, asks for every allowed GPU.
+	AllGPUs = -1
+	// Forever, as the wait, never gives up.
+	Forever time.Duration = -1
+)
+
+// ErrWaitOver means that the request could fit, but did not before its wait ran out.
+var ErrWaitOver = errors.New("gave up")
+
+// Request is what a job asks for.
+type Request struct {
+	ID   string
+	Name string
+	// Outer is the id of the job that this one runs inside, if any.
+	Outer string
+
+	// Mem is wanted on each GPU. Zero asks for an idle GPU, whole.
+	Mem units.Size
+	// Limit is the job's ceiling, which no booking may exceed.
+	Limit     units.Size
+	Exclusive bool
+	Count     int
+	Pack      bool
+	Wait      time.Duration
+
+	// Visible is the inherited CUDA_VISIBLE_DEVICES, or nil if it is unset.
+	Visible *string
+	Devices DeviceList
+	Model   string
+}
+
+// Grant is what a job was given.
+type Grant struct {
+	Slots []Slot
+	// Pool is how many GPUs an inherited CUDA_VISIBLE_DEVICES or --devices
+	// offered, or 0 if neither was given.
+	Pool int
+	// NeedsUUIDs is set where an index could mean another card to CUDA.
+	NeedsUUIDs bool
+	// Queued is set if the job had to wait.
+	Queued bool
+	// Ticket is the booking, for the caller to keep fresh and release. A preview has none.
+	Ticket *ledger.Ticket
+}
+
+// Slot is a Grant's part of one GPU.
+type Slot struct {
+	gpu.Device
+	Booked int64
+	Whole  bool
+	// Memory is the GPU's, just before the job starts.
+	Memory gpu.Memory
+}

@@ -1,0 +1,154 @@
+package selector
+
+import (
+	"time"
+
+	"vramrun/internal/ledger"
+	"vramrun/internal/units"
+)
+
+// state is everything that the admission rule looks at.
+type state struct {
+	now     time.Time
+	cards   map[string]*card
+	waiters []waiter
+	// distance ranks pairs of GPUs, for the waiter named by focus.
+	focus    string
+	distance map[[2]string]int
+}
+
+// card is one GPU and the jobs on it.
+type card struct {
+	name         string
+	usable, free int64
+	tenants      []tenant
+	// departed are the bookings of jobs that ended a moment ago.
+	departed []ledger.Share
+
+	// unseen is set for a GPU that is known only from others' entries.
+	unseen bool
+	// closed is set for a prohibited or broken GPU, and single for one that takes one process.
+	closed, single bool
+	// blind is set where the driver gives no figures for processes.
+	blind bool
+	// quiet is set if the GPU is idle, bookings aside.
+	quiet bool
+	// strangers is set if a compute process is known to be no job's.
+	strangers bool
+	// graphics is what graphics processes hold.
+	graphics int64
+	unified  bool
+}
+
+// rank is a place in the order.
+type rank struct {
+	round   int64
+	arrived time.Time
+	id      string
+}
+
+func (r rank) before(other rank) bool {
+	if r.round != other.round {
+		return r.round < other.round
+	}
+	if !r.arrived.Equal(other.arrived) {
+		return r.arrived.Before(other.arrived)
+	}
+	return r.id < other.id
+}
+
+// tenant is a job's booking on one card.
+type tenant struct {
+	rank
+	started time.Time
+	booked  int64
+	// The job may allocate or free between two driver calls, so what it holds
+	// is read before and after the card's free memory.
+	heldLow, heldHigh int64
+	// unattributed is set if what it holds cannot be told from outsiders' memory.
+	unattributed bool
+}
+
+// size is what the tenant takes from the card.
+func (t tenant) size() int64 { return max(t.booked, t.heldHigh) }
+
+// unfilled is what it has booked and not yet allocated.
+func (t tenant) unfilled() int64 { return max(0, t.booked-t.heldLow) }
+
+// waiter is a request in the queue.
+type waiter struct {
+	rank
+	count   int
+	options []ledger.Share
+	pack    bool
+	// silent is set while its process is stopped or shows no sign of life.
+	silent bool
+	// foreign is set if it is in another PID namespace.
+	foreign bool
+	// progress is when a job ahead of it last ended, or else when it arrived.
+	progress time.Time
+}
+
+// room is how much more can be booked.
+func (c *card) room() int64 {
+	byFree, byBooking := c.free, c.usable
+	for _, t := range c.tenants {
+		byFree -= t.unfilled()
+		byBooking -= t.size()
+	}
+	return min(byFree, byBooking)
+}
+
+// fits reports whether the option could start on the card now, order aside.
+func (c *card) fits(option ledger.Share) bool {
+	switch {
+	case c.unseen || c.closed || c.room() < max(option.Bytes, 1):
+		return false
+	case option.Whole:
+		return len(c.tenants) == 0 && c.quiet
+	case c.single:
+		return len(c.tenants) == 0 && !c.strangers
+	default:
+		return true
+	}
+}
+
+// outsiders is the memory that, for ordering, belongs to no job. Doubt goes to
+// the jobs, since a waiter that only outsiders block loses its hold.
+func (c *card) outsiders() int64 {
+	rest := c.usable - c.free
+	for _, t := range c.tenants {
+		rest -= t.size()
+	}
+	var lingering, knownBefore int64
+	for _, share := range c.departed {
+		lingering += max(share.Bytes, share.Peak)
+		knownBefore = max(knownBefore, share.Outside)
+	}
+	return max(0, min(rest, max(rest-lingering, knownBefore)))
+}
+
+// couldHold reports whether the option would fit once every job had left.
+func (c *card) couldHold(option ledger.Share) bool {
+	outsiders := c.outsiders()
+	switch {
+	case c.closed || c.usable-outsiders < max(option.Bytes, 1):
+		return false
+	case c.unseen || !option.Whole && !c.single:
+		return true
+	case c.strangers:
+		return false
+	case !option.Whole || c.unified:
+		return true
+	case len(c.tenants)+len(c.departed) == 0:
+		return c.quiet
+	default:
+		return outsiders-c.graphics < unexplainedAllowance && outsiders < desktopAllowance(c.usable)
+	}
+}
+
+// An idle GPU may have this much in use that no listed process explains.
+const unexplainedAllowance = 512 * units.MiB
+
+// desktopAllowance is how much an idle GPU may have in use in all.
+func desktopAllowance(usable int64) int64 { return max(2*units.GiB, usable/10) }

@@ -1,0 +1,151 @@
+package selector
+
+import (
+	"context"
+	"slices"
+
+	"vramrun/internal/gpu"
+	"vramrun/internal/ledger"
+	"vramrun/internal/proc"
+)
+
+// survey joins a census with the driver's figures. It asks the driver only
+// what the rule needs, and each thing once.
+type survey struct {
+	census
+	driver   *gpu.Driver
+	readings map[string]*reading
+}
+
+func newSurvey(c census, driver *gpu.Driver) *survey {
+	return &survey{census: c, driver: driver, readings: map[string]*reading{}}
+}
+
+func on(entries []ledger.Entry, uuid string) []ledger.Entry {
+	return slices.DeleteFunc(slices.Clone(entries), func(entry ledger.Entry) bool {
+		_, booked := shareOn(entry.Booked, uuid)
+		return !booked
+	})
+}
+
+// read returns nil for a GPU that this process cannot see.
+func (s *survey) read(ctx context.Context, uuid string) *reading {
+	if r, done := s.readings[uuid]; done {
+		return r
+	}
+	device, visible := s.driver.Device(uuid)
+	if !visible {
+		return nil
+	}
+	r := &reading{device: device}
+	s.readings[uuid] = r
+	holdings := slices.ContainsFunc(on(s.jobs, uuid), func(job ledger.Entry) bool { return attributable(job) && len(job.PIDs) > 0 })
+	if holdings {
+		r.earlier, _ = s.driver.Processes(ctx, uuid) // without it the jobs seem to hold nothing, which is safe
+	}
+	if r.memory, r.err = s.driver.Memory(ctx, uuid); r.err == nil {
+		r.mode, r.err = s.driver.Mode(ctx, uuid)
+	}
+	if holdings {
+		s.list(ctx, r)
+	}
+	return r
+}
+
+// list adds the GPU's processes to a reading.
+func (s *survey) list(ctx context.Context, r *reading) {
+	if !r.listed && r.err == nil {
+		r.processes, r.listErr = s.driver.Processes(ctx, r.device.UUID)
+		r.listed = true
+	}
+}
+
+// state gathers what the rule needs to plan for these waiters.
+func (s *survey) state(ctx context.Context, waiters []waiter) state {
+	wanted := map[string]ledger.Share{}
+	for _, w := range waiters {
+		for _, option := range w.options {
+			option.Whole = option.Whole || wanted[option.UUID].Whole
+			wanted[option.UUID] = option
+		}
+	}
+	cards := make(map[string]*card, len(wanted))
+	for uuid, option := range wanted {
+		cards[uuid] = s.card(ctx, option)
+	}
+	return state{now: s.now, cards: cards, waiters: waiters}
+}
+
+func (s *survey) card(ctx context.Context, wanted ledger.Share) *card {
+	c := &card{usable: wanted.Usable, free: wanted.Usable, unseen: true}
+	jobs, departed := on(s.jobs, wanted.UUID), on(s.departed, wanted.UUID)
+	r := s.read(ctx, wanted.UUID)
+	if r == nil {
+		r = &reading{}
+	} else {
+		c = &card{
+			name: r.device.Name, usable: r.memory.Usable, free: r.memory.Free, unified: r.memory.Unified,
+			closed: r.err != nil || r.mode == gpu.Prohibited, single: r.mode == gpu.Exclusive,
+		}
+		if s.outer == nil && (wanted.Whole || c.single) {
+			s.list(ctx, r)
+			c.quiet, c.strangers = r.quiet(), r.hasStranger(slices.Concat(jobs, departed))
+			c.graphics, _ = r.graphics()
+		}
+		c.blind = r.blind()
+	}
+	for _, job := range jobs {
+		share, _ := shareOn(job.Booked, wanted.UUID)
+		earlier, later := heldBy(job, r.earlier), heldBy(job, r.processes)
+		c.tenants = append(c.tenants, tenant{
+			rank: rankOf(job), started: job.Started, booked: share.Bytes,
+			heldLow: min(earlier, later), heldHigh: max(earlier, later),
+			unattributed: c.blind || !attributable(job),
+		})
+	}
+	for _, job := range departed {
+		share, _ := shareOn(job.Booked, wanted.UUID)
+		c.departed = append(c.departed, share)
+	}
+	if s.outer != nil {
+		c.confineTo(*s.outer, wanted.UUID)
+	}
+	return c
+}
+
+// confineTo makes the card the outer job's part of it, where only siblings count.
+func (c *card) confineTo(outer ledger.Entry, uuid string) {
+	share, _ := shareOn(outer.Booked, uuid)
+	c.usable, c.free, c.quiet, c.blind = share.Bytes, share.Bytes, true, false
+	for i := range c.tenants {
+		c.free -= c.tenants[i].heldLow
+		c.tenants[i].unattributed = false // free is made up here, so nothing counts twice
+	}
+}
+
+// distances ranks the pairs of GPUs that a waiter could have now, if it has a choice.
+func (s *survey) distances(ctx context.Context, st state, w waiter) map[[2]string]int {
+	fitting := slices.DeleteFunc(slices.Clone(w.options), func(option ledger.Share) bool {
+		return !st.cards[option.UUID].fits(option)
+	})
+	if w.count < 2 || len(fitting) <= w.count {
+		return nil
+	}
+	distance := map[[2]string]int{}
+	for i, a := range fitting {
+		for _, b := range fitting[:i] {
+			distance[pairOf(a.UUID, b.UUID)] = s.driver.Distance(ctx, a.UUID, b.UUID)
+		}
+	}
+	return distance
+}
+
+// viewOf is equal for processes that would make the same survey.
+func viewOf(driver *gpu.Driver) string {
+	hash := newFingerprint()
+	hash.add(proc.Namespace())
+	for _, device := range driver.Devices {
+		hash.add(device.UUID)
+	}
+	return hash.String()
+}
