@@ -1,0 +1,116 @@
+package watch
+
+import (
+	"errors"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"vramrun/internal/proc"
+)
+
+// lingerTime is how long the driver may take to free an ended process's memory.
+const lingerTime = 2 * time.Second
+
+// owner is whose a PID in the driver's lists is.
+type owner int
+
+const (
+	stranger owner = iota
+	ours
+	// phantom: it appeared after the job started, and is no GPU user here. It
+	// has ended already, or its PID is another namespace's.
+	phantom
+)
+
+// sighting is what is known of a PID, for as long as the driver lists it.
+type sighting struct {
+	owner   owner
+	process proc.Info
+	visible *Variable
+	gone    bool
+	goneAt  time.Duration
+	// first and last number the samples that listed it.
+	first, last int
+}
+
+// attributor decides which of the driver's PIDs are the job's. The driver may
+// number processes as another namespace does, so a match alone is not proof.
+type attributor struct {
+	tree      *proc.Tree
+	sightings map[int]*sighting
+	// command stands in for a first process that ended before it was ever listed.
+	command int
+}
+
+// precede records a PID that was listed before the job started, and so is not the job's.
+func (a *attributor) precede(pid int) { a.sightings[pid] = &sighting{owner: stranger} }
+
+func (a *attributor) see(pid, sample int, at time.Duration) *sighting {
+	s, known := a.sightings[pid]
+	if !known {
+		s = &sighting{first: sample}
+		a.sightings[pid] = s
+	}
+	if known && s.last == sample {
+		return s
+	}
+	s.last = sample
+	switch {
+	case !known || s.owner == phantom:
+		a.classify(pid, s, at)
+	case s.owner == ours:
+		now, err := proc.Stat(pid)
+		if err == nil && now.ID != s.process.ID {
+			a.classify(pid, s, at) // the PID has been used again
+		} else if !s.gone && (err != nil || now.Ended()) {
+			s.gone, s.goneAt = true, at
+		}
+	}
+	return s
+}
+
+func (a *attributor) classify(pid int, s *sighting, at time.Duration) {
+	info, member := a.tree.Contains(pid)
+	s.process, s.gone, s.goneAt = info, !member || info.Ended(), at
+	switch {
+	case member && (proc.InHostNamespace() || usesGPU(pid)):
+		s.owner = ours
+	case member:
+		s.owner = phantom
+	case !exists(pid) && pid == a.command && proc.InHostNamespace():
+		s.owner = ours
+	case !exists(pid) || !proc.Visible() || !proc.InHostNamespace() && provenOffGPU(pid):
+		s.owner = phantom
+	default:
+		s.owner = stranger
+	}
+}
+
+// forget drops the PIDs that a sample of every GPU did not list.
+func (a *attributor) forget(sample int) {
+	for pid, s := range a.sightings {
+		if s.last != sample {
+			delete(a.sightings, pid)
+		}
+	}
+}
+
+// exists asks the kernel, since /proc may hide other users' processes.
+func exists(pid int) bool {
+	_, err := unix.Getpgid(pid)
+	return pid > 0 && !errors.Is(err, unix.ESRCH)
+}
+
+func usesGPU(pid int) bool {
+	if open, _ := proc.HoldsGPU(pid); open {
+		return true
+	}
+	loaded, _ := proc.LoadedCUDA(pid)
+	return loaded
+}
+
+func provenOffGPU(pid int) bool {
+	_, err := proc.HoldsGPU(pid)
+	return err == nil && !usesGPU(pid)
+}

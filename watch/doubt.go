@@ -1,0 +1,93 @@
+package watch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"vramrun/internal/gpu"
+	"vramrun/internal/proc"
+	"vramrun/internal/units"
+)
+
+// doubt looks for a sign that the job holds memory which the sample leaves out.
+func (s *Sampler) doubt(sample Sample) *Doubt {
+	if !proc.Visible() {
+		return &Doubt{Certain: true, Cause: "/proc does not show this PID namespace", Remedy: "mount one that does, as with unshare --mount-proc"}
+	}
+	for _, w := range s.gpus {
+		if !w.Granted {
+			continue
+		}
+		if doubt := w.doubt(s.listed(), sample.Held() > 0); doubt != nil {
+			return doubt
+		}
+	}
+	if s.delegate != "" && !s.listed() {
+		return &Doubt{
+			Certain: true, Cause: fmt.Sprintf("`%s` does its work outside the command's process tree", s.delegate),
+			Remedy: "run vramrun inside the container, with the ledger's directory mounted; the booking holds either way",
+		}
+	}
+	return nil
+}
+
+// doubt takes whether the job is listed on any GPU, and whether with any memory.
+func (w *watched) doubt(listed, measured bool) *Doubt {
+	label, grown := w.Device.Label(), w.Memory.Used()-w.before.Used()
+	switch {
+	case errors.Is(w.err, gpu.ErrUnsupported):
+		return &Doubt{Certain: true, Cause: fmt.Sprintf("%s: %v", label, w.err), Remedy: "a newer driver may list processes; the booking holds either way"}
+	case errors.Is(w.err, gpu.ErrHung):
+		return DriverHung(fmt.Errorf("%s: %w", label, w.err))
+	case w.err != nil:
+		return &Doubt{Cause: fmt.Sprintf("%s: %v", label, w.err), Remedy: driverRemedy}
+	case slices.ContainsFunc(w.Holders, func(h Holder) bool { return h.Unknown }):
+		return &Doubt{Certain: true, Cause: "the driver gives no figure for a process's memory on " + label, Remedy: "that is so under WSL2 and on Jetson; the booking holds either way"}
+	case len(w.Holders) > 0 && !measured && sumOf(w.Holders) == 0 && grown >= leastRealUse:
+		return &Doubt{
+			Cause:  fmt.Sprintf("the driver lists the job with 0 bytes while use of %s has risen by about %s", label, units.Bytes(grown)),
+			Remedy: containerRemedy,
+		}
+	case len(w.phantoms) > 0 && !listed:
+		return &Doubt{
+			Cause:  fmt.Sprintf("the driver lists pid %d on %s, which is no GPU process here: its PIDs are another namespace's", w.phantoms[0].PID, label),
+			Remedy: containerRemedy,
+		}
+	default:
+		return nil
+	}
+}
+
+// DriverHung is the doubt for a sample that never came.
+func DriverHung(err error) *Doubt {
+	return &Doubt{Certain: true, Cause: err.Error(), Remedy: driverRemedy}
+}
+
+const (
+	driverRemedy    = "see whether nvidia-smi works, and look for Xid errors in dmesg"
+	containerRemedy = "start the container with --pid=host, or use driver 565 or later"
+)
+
+// delegates are programs that ask a daemon to run something, and the verbs with which they do.
+var delegates = map[string][]string{
+	"docker":         {"run", "exec", "start", "up"},
+	"docker-compose": {"run", "exec", "start", "up"},
+	"nerdctl":        {"run", "exec", "start", "up"},
+	"podman-remote":  {"run", "exec", "start"},
+}
+
+func findDelegate(tree *proc.Tree) string {
+	for _, member := range tree.Members() {
+		verbs := delegates[member.Name]
+		if verbs == nil {
+			continue
+		}
+		for _, arg := range proc.Args(member.PID) {
+			if slices.Contains(verbs, arg) {
+				return member.Name + " " + arg
+			}
+		}
+	}
+	return ""
+}

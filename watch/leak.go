@@ -1,0 +1,60 @@
+package watch
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"vramrun/internal/units"
+)
+
+// Remains is what is left of a job whose command has ended.
+type Remains struct {
+	Sample
+	// Keepers are the surviving descendants that have a GPU open but that the
+	// driver doesn't list: workers forked from a CUDA process. While one lives,
+	// its parent's memory stays, under the parent's PID.
+	Keepers []Holder
+}
+
+// Leaks gives a finding for each GPU on which the remains hold memory. Its PIDs are those to kill.
+func Leaks(remains Remains) []Finding {
+	var findings []Finding
+	for _, usage := range remains.GPUs {
+		var alive, dead []Holder
+		for _, holder := range usage.Holders {
+			switch {
+			case holder.Bytes == 0 && (!holder.Unknown || !usage.Granted):
+			case !holder.Gone:
+				alive = append(alive, holder)
+			case len(remains.Keepers) > 0: // with no keeper, the driver is just slow to free it
+				dead = append(dead, holder)
+			}
+		}
+		if len(alive)+len(dead) == 0 {
+			continue
+		}
+		culprits := slices.Concat(alive, remains.Keepers)
+		finding := Finding{Kind: Leak, At: remains.At, Device: usage.Device.UUID, PIDs: pidsOf(culprits), Bytes: sumOf(alive) + sumOf(dead)}
+		amount := "memory"
+		if finding.Bytes > 0 {
+			amount = units.Bytes(finding.Bytes)
+		}
+		finding.Message = fmt.Sprintf("%s is still held on %s by %s, which outlived the command", amount, usage.Device.Label(), NameHolders(culprits))
+		if len(dead) > 0 {
+			finding.Message += fmt.Sprintf("; nvidia-smi shows it under %s, which has ended, but a forked worker keeps the device open", NameHolders(dead))
+		}
+		finding.Hint = fmt.Sprintf("run `kill %s`", joinPIDs(finding.PIDs))
+		findings = append(findings, finding)
+	}
+	return findings
+}
+
+func joinPIDs(pids []int) string {
+	words := make([]string, len(pids))
+	for i, pid := range pids {
+		words[i] = strconv.Itoa(pid)
+	}
+	return strings.Join(words, " ")
+}

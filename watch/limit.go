@@ -1,0 +1,23 @@
+package watch
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"vramrun/internal/units"
+)
+
+// OverLimit is the finding for a verdict that the job is over its ceiling on one GPU.
+func OverLimit(at time.Duration, usage Usage, limit int64, stopping bool) Finding {
+	holders := slices.DeleteFunc(slices.Clone(usage.Holders), func(h Holder) bool { return h.Bytes == 0 || h.Lingering })
+	heldText, limitText := units.Pair(usage.Held(), limit)
+	message := fmt.Sprintf("%s is held on %s by %s, over the ceiling of %s", heldText, usage.Device.Label(), NameHolders(holders), limitText)
+	if stopping {
+		message += "; stopping the job"
+	}
+	return Finding{
+		Kind: Limit, At: at, Device: usage.Device.UUID, PIDs: pidsOf(holders), Bytes: usage.Held(), Message: message,
+		Hint: fmt.Sprintf("use a smaller batch, or raise --limit to at least %s", units.FlagAtLeast(usage.Held())),
+	}
+}

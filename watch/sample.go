@@ -1,0 +1,91 @@
+// Package watch measures a job's GPU memory and explains it.
+//
+// A Sampler asks the driver and /proc, and charges the job only with what is
+// provably its own. Detectors turn its Samples into Findings; they are pure
+// functions of those plain values, with time passed in.
+package watch
+
+import (
+	"time"
+
+	"vramrun/internal/gpu"
+)
+
+// Sample is a job's footprint at one moment.
+type Sample struct {
+	// At is the time since the command started.
+	At time.Duration
+	// GPUs has each granted GPU, and any other on which the job is listed.
+	GPUs []Usage
+	// Doubt is set if the job may hold memory that the sample leaves out.
+	Doubt *Doubt
+}
+
+// Usage is a job's footprint on one GPU.
+type Usage struct {
+	Device  gpu.Device
+	Granted bool
+	Holders []Holder
+	// Memory is the whole GPU's. It is read less often than the holders.
+	Memory gpu.Memory
+}
+
+// Holder is one of the job's processes on one GPU.
+type Holder struct {
+	PID  int
+	Name string
+	// Bytes is 0 where Unknown is set.
+	Bytes   int64
+	Unknown bool
+	// Gone is set once the process has ended, and Lingering for the first
+	// moments after, in which the driver may still be freeing its memory.
+	Gone, Lingering bool
+	// Visible is the CUDA_VISIBLE_DEVICES that it was started with. It is read
+	// only on a GPU that was not granted, and is nil if it could not be.
+	Visible *Variable
+}
+
+// Variable is an environment variable's value, or its absence.
+type Variable struct {
+	Value string
+	Set   bool
+}
+
+// Doubt is a reason why a job cannot be measured.
+type Doubt struct {
+	Cause, Remedy string
+	// Certain is unset where the same could be seen, briefly, in a measurable job.
+	Certain bool
+}
+
+// Held is the job's memory on the GPU. What an ended process is about to give
+// back is left out, or its successor would seem to hold double.
+func (u Usage) Held() int64 {
+	var held int64
+	for _, holder := range u.Holders {
+		if !holder.Lingering {
+			held += holder.Bytes
+		}
+	}
+	return held
+}
+
+// PIDs lists the processes that hold memory on the GPU.
+func (u Usage) PIDs() []int {
+	var pids []int
+	for _, holder := range u.Holders {
+		if holder.Bytes > 0 || holder.Unknown {
+			pids = append(pids, holder.PID)
+		}
+	}
+	return pids
+}
+
+// Held is the job's memory on all GPUs.
+func (s Sample) Held() int64 {
+	var held int64
+	for _, usage := range s.GPUs {
+		held += usage.Held()
+	}
+	return held
+}

@@ -1,0 +1,190 @@
+package watch
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"vramrun/internal/gpu"
+	"vramrun/internal/proc"
+)
+
+// Driver is the part of the GPU driver that a Sampler uses.
+type Driver interface {
+	Processes(ctx context.Context, uuid string) ([]gpu.Process, error)
+	Memory(ctx context.Context, uuid string) (gpu.Memory, error)
+}
+
+const (
+	quickestInterval = 10 * time.Millisecond
+	// A ceiling is held a sample late, so a job with one is sampled more often.
+	guardedInterval = 100 * time.Millisecond
+	relaxedInterval = 500 * time.Millisecond
+	// A survey also reads the GPUs that the job isn't known to use.
+	surveyInterval = 2 * time.Second
+	// A young job is sampled this many times in its age, so that short ones are seen too.
+	samplesPerAge = 8
+)
+
+// Interval is the adaptive time between samples.
+func Interval(age time.Duration, guarded bool) time.Duration {
+	slowest := relaxedInterval
+	if guarded {
+		slowest = guardedInterval
+	}
+	return min(max(age/samplesPerAge, quickestInterval), slowest)
+}
+
+// Sampler measures one job. It is not safe for concurrent use.
+type Sampler struct {
+	driver Driver
+	attributor
+	gpus []*watched
+
+	samples    int
+	nextSurvey time.Duration
+	// delegate is a member that has another program do the work, as docker does.
+	delegate string
+}
+
+// watched is one GPU of the machine, as of its last reading.
+type watched struct {
+	Usage
+	before   gpu.Memory
+	err      error
+	phantoms []Holder
+}
+
+// NewSampler is called just before the command starts, and notes who is on the GPUs already.
+func NewSampler(ctx context.Context, driver Driver, devices []gpu.Device, job Job, tree *proc.Tree) *Sampler {
+	s := &Sampler{driver: driver, attributor: attributor{tree: tree, sightings: map[int]*sighting{}}}
+	for _, grant := range job.Grants {
+		s.gpus = append(s.gpus, &watched{Usage: Usage{Device: grant.Device, Granted: true, Memory: grant.Memory}, before: grant.Memory})
+	}
+	for _, device := range devices {
+		if !slices.ContainsFunc(job.Grants, func(grant Grant) bool { return grant.Device == device }) {
+			s.gpus = append(s.gpus, &watched{Usage: Usage{Device: device}})
+		}
+	}
+	for _, w := range s.gpus {
+		// On the host no stranger can have a member's PID, so the other GPUs don't matter.
+		if w.Granted || !proc.InHostNamespace() {
+			var processes []gpu.Process
+			processes, w.err = driver.Processes(ctx, w.Device.UUID)
+			for _, process := range processes {
+				s.precede(process.PID)
+			}
+		}
+	}
+	return s
+}
+
+// Started names the command's process, and returns the sample from just before it.
+func (s *Sampler) Started(pid int) Sample {
+	s.command = pid
+	s.nextSurvey = quickestInterval
+	return s.assemble(0)
+}
+
+// Sample measures the job, at this time since its start.
+func (s *Sampler) Sample(ctx context.Context, at time.Duration) Sample {
+	survey := at >= s.nextSurvey
+	if survey {
+		s.nextSurvey = at + min(at/samplesPerAge, surveyInterval)
+	}
+	s.read(ctx, at, survey)
+	if survey {
+		s.delegate = ""
+		if !s.listed() {
+			s.delegate = findDelegate(s.tree)
+		}
+	}
+	return s.assemble(at)
+}
+
+func (s *Sampler) read(ctx context.Context, at time.Duration, survey bool) {
+	s.samples++
+	complete := survey
+	for _, w := range s.gpus {
+		if !survey && !w.Granted && w.Held() == 0 {
+			continue
+		}
+		var processes []gpu.Process
+		processes, w.err = s.driver.Processes(ctx, w.Device.UUID)
+		complete = complete && (w.err == nil || !w.Granted)
+		w.Holders, w.phantoms = nil, nil
+		for _, process := range processes {
+			s.place(w, process, at)
+		}
+		if (survey || w.Memory.Usable == 0) && w.err == nil && (w.Granted || w.Held() > 0) {
+			if memory, err := s.driver.Memory(ctx, w.Device.UUID); err == nil {
+				w.Memory = memory
+			}
+		}
+	}
+	if complete {
+		s.forget(s.samples)
+	}
+}
+
+func (s *Sampler) place(w *watched, process gpu.Process, at time.Duration) {
+	seen := s.see(process.PID, s.samples, at)
+	holder := Holder{PID: process.PID, Bytes: process.Bytes, Unknown: process.Unknown, Gone: seen.gone}
+	switch {
+	case seen.owner == ours:
+		holder.Name, holder.Lingering = seen.process.Name, seen.gone && at-seen.goneAt < lingerTime
+		if !w.Granted && seen.visible == nil && !seen.gone {
+			if value, set, err := proc.Getenv(process.PID, "CUDA_VISIBLE_DEVICES"); err == nil {
+				seen.visible = &Variable{value, set}
+			}
+		}
+		holder.Visible = seen.visible
+		w.Holders = append(w.Holders, holder)
+	case seen.owner == phantom && seen.first < s.samples && w.Granted:
+		// Seen only once, it is most likely a stranger that ended between two looks.
+		holder.Gone = true
+		w.phantoms = append(w.phantoms, holder)
+	}
+}
+
+func (s *Sampler) listed() bool {
+	return slices.ContainsFunc(s.gpus, func(w *watched) bool { return len(w.Holders) > 0 })
+}
+
+func (s *Sampler) assemble(at time.Duration) Sample {
+	sample := Sample{At: at}
+	for _, w := range s.gpus {
+		if w.Granted || len(w.Holders) > 0 {
+			sample.GPUs = append(sample.GPUs, w.Usage)
+		}
+	}
+	sample.Doubt = s.doubt(sample)
+	return sample
+}
+
+// Remains measures what is left after the command has ended. With no survivor
+// nothing can be, and the driver is not asked.
+func (s *Sampler) Remains(ctx context.Context, at time.Duration) Remains {
+	survivors := s.tree.Members()
+	if len(survivors) == 0 {
+		return Remains{}
+	}
+	s.read(ctx, at, true)
+	remains := Remains{Sample: Sample{At: at}}
+	for _, survivor := range survivors {
+		if seen := s.sightings[survivor.PID]; seen != nil && seen.owner == ours {
+			continue
+		}
+		open, _ := proc.HoldsGPU(survivor.PID)
+		// A monitor such as nvidia-smi has the device open too, but not CUDA.
+		if loaded, _ := proc.LoadedCUDA(survivor.PID); open && loaded {
+			remains.Keepers = append(remains.Keepers, Holder{PID: survivor.PID, Name: survivor.Name})
+		}
+	}
+	for _, w := range s.gpus {
+		usage := w.Usage
+		usage.Holders = slices.Concat(w.Holders, w.phantoms) // a phantom counts only if there is a keeper
+		remains.GPUs = append(remains.GPUs, usage)
+	}
+	return remains
+}

@@ -1,0 +1,55 @@
+package watch
+
+import "time"
+
+// doubtPatience outlasts the moments in which a starting or ending process looks unmeasurable.
+const doubtPatience = time.Second
+
+type unmeasured struct {
+	job      Job
+	reported bool
+	measured bool
+	// current has lasted since since. repeated is the last doubt seen twice running.
+	current, repeated *Doubt
+	since             time.Duration
+}
+
+func (d *unmeasured) Observe(sample Sample) []Finding {
+	d.measured = d.measured || sample.Held() > 0
+	if d.current == nil {
+		d.since = sample.At
+	} else if sample.Doubt != nil {
+		d.repeated = sample.Doubt
+	}
+	d.current = sample.Doubt
+	if d.current != nil && (d.current.Certain || sample.At-d.since >= doubtPatience) {
+		return d.report(d.current, sample.At)
+	}
+	return nil
+}
+
+// Finish keeps a job that was too short to be sure of from passing with a peak of nothing.
+func (d *unmeasured) Finish(ran time.Duration) []Finding {
+	switch {
+	case d.measured:
+		return nil
+	case d.current != nil:
+		return d.report(d.current, ran)
+	case d.repeated != nil:
+		return d.report(d.repeated, ran)
+	default:
+		return nil
+	}
+}
+
+func (d *unmeasured) report(doubt *Doubt, at time.Duration) []Finding {
+	if d.reported {
+		return nil
+	}
+	d.reported = true
+	consequence := ", so this job's memory is not checked"
+	if d.job.Limited {
+		consequence += " and its ceiling is not watched"
+	}
+	return []Finding{{Kind: Unmeasured, At: at, Message: doubt.Cause + consequence, Hint: doubt.Remedy}}
+}
