@@ -1,0 +1,71 @@
+// Package cli turns the command line and the VRAMRUN_ variables into Options.
+// One table (table.go) describes every option, for parsing and for help.
+package cli
+
+import (
+	"time"
+
+	"vramrun/guard"
+	"vramrun/internal/units"
+	"vramrun/internal/voice"
+	selector "vramrun/select"
+)
+
+// Mode is what vramrun was asked to do.
+type Mode int
+
+// The modes.
+const (
+	Run Mode = iota
+	ShowHelp
+	ShowVersion
+)
+
+// IDStyle is how CUDA_VISIBLE_DEVICES names GPUs.
+type IDStyle string
+
+// The values of --ids.
+const (
+	AutoIDs  IDStyle = "auto"
+	IndexIDs IDStyle = "index"
+	UUIDs    IDStyle = "uuid"
+)
+
+// Options is a parsed command line.
+type Options struct {
+	Mode Mode
+
+	// Mem is zero for an idle GPU, and Limit for no ceiling. A lone --limit is in both.
+	Mem, Limit  units.Size
+	GPUs        int
+	GPUsGiven   bool
+	Devices     selector.DeviceList
+	Model       string
+	Exclusive   bool
+	Pack        bool
+	Wait        time.Duration
+	CPUFallback bool
+	IDs         IDStyle
+	DryRun      bool
+
+	Enforce guard.Mode
+	Grace   time.Duration
+	// Interval is zero for adaptive sampling.
+	Interval time.Duration
+
+	Report string
+	Name   string
+	Level  voice.Level
+
+	// LedgerDir is empty, and DriverTimeout zero, for the defaults.
+	LedgerDir     string
+	DriverTimeout time.Duration
+
+	// Assignments are the NAME=VALUE words before Command.
+	Assignments []string
+	Command     []string
+}
+
+func defaults() Options {
+	return Options{GPUs: 1, Wait: selector.Forever, IDs: AutoIDs, Enforce: guard.Auto, Grace: 5 * time.Second}
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"strings"
+
+	"vramrun/guard"
+	"vramrun/internal/units"
+	"vramrun/internal/voice"
+	selector "vramrun/select"
+)
+
+// reach is where an option can be set, besides the command line.
+type reach int
+
+const (
+	// inherited options have a variable, which a nested run sees too.
+	inherited reach = iota
+	// private options have a variable that is kept from the command.
+	private
+	flagOnly
+)
+
+type option struct {
+	name, short string
+	// value names the argument in help. A switch has none.
+	value   string
+	choices []string
+	help    string
+	reach   reach
+	set     func(*Options, string) error
+}
+
+func (o option) variable() string {
+	return "VRAMRUN_" + strings.ToUpper(strings.ReplaceAll(o.name, "-", "_"))
+}
+
+type group struct {
+	title   string
+	options []option
+}
+
+var groups = []group{
+	{"Choosing GPUs", []option{
+		{name: "mem", short: "m", value: "SIZE", reach: private, help: "memory to book on each GPU (default: an idle GPU, whole)",
+			set: func(o *Options, text string) (err error) { o.Mem, err = units.ParseSize(text); return }},
+		{name: "gpus", short: "n", value: "N", reach: private, help: "how many GPUs, or all (default 1)", set: setGPUs},
+		{name: "devices", short: "d", value: "LIST", help: "only these: indices, ranges or UUIDs",
+			set: func(o *Options, text string) (err error) { o.Devices, err = selector.ParseDeviceList(text); return }},
+		{name: "model", value: "TEXT", help: "only GPUs whose name contains TEXT",
+			set: func(o *Options, text string) (err error) { o.Model, err = nonEmpty(text); return }},
+		{name: "exclusive", help: "an idle GPU, held whole, even with --mem",
+			set: func(o *Options, text string) (err error) { o.Exclusive, err = parseSwitch(text); return }},
+		{name: "policy", choices: []string{"spread", "pack"}, help: "most room first, or the tightest fit",
+			set: func(o *Options, text string) error { o.Pack = text == "pack"; return nil }},
+		{name: "wait", short: "w", value: "DURATION", help: "give up after this long; 0 doesn't wait",
+			set: func(o *Options, text string) (err error) { o.Wait, err = units.ParseDuration(text); return }},
+		{name: "cpu-fallback", help: "run anyway on a machine with no GPU",
+			set: func(o *Options, text string) (err error) { o.CPUFallback, err = parseSwitch(text); return }},
+		{name: "ids", choices: []string{"auto", "index", "uuid"}, help: "how CUDA_VISIBLE_DEVICES names the GPUs",
+			set: func(o *Options, text string) error { o.IDs = IDStyle(text); return nil }},
+		{name: "dry-run", help: "print the command's variables; book nothing",
+			set: func(o *Options, text string) (err error) { o.DryRun, err = parseSwitch(text); return }},
+	}},
+	{"Ceiling and checks", []option{
+		{name: "limit", short: "l", value: "SIZE", reach: private, help: "ceiling on each GPU; alone, also the --mem",
+			set: func(o *Options, text string) (err error) { o.Limit, err = units.ParseSize(text); return }},
+		{name: "enforce", choices: []string{"auto", "poll", "warn"}, help: "how the ceiling is held",
+			set: func(o *Options, text string) error { o.Enforce = guard.Mode(text); return nil }},
+		{name: "grace", value: "DURATION", help: "from TERM to KILL when stopping a job (5s)",
+			set: func(o *Options, text string) (err error) { o.Grace, err = units.ParseDuration(text); return }},
+		{name: "interval", value: "DURATION", help: "between samples (default: adaptive)",
+			set: func(o *Options, text string) (err error) { o.Interval, err = positiveDuration(text); return }},
+	}},
+	{"Output", []option{
+		{name: "report", value: "FILE", reach: private, help: "write the result as JSON; %j is the job's id",
+			set: func(o *Options, text string) (err error) { o.Report, err = nonEmpty(text); return }},
+		{name: "name", value: "TEXT", help: "what other users see (default: program and script)", set: setName},
+		{name: "quiet", short: "q", help: "errors only", set: setLevel(voice.Quiet)},
+		{name: "verbose", short: "v", help: "also the reason for each choice", set: setLevel(voice.Verbose)},
+	}},
+	{"Instead of a command", []option{
+		{name: "help", short: "h", reach: flagOnly, help: "show this help", set: setMode(ShowHelp)},
+		{name: "version", reach: flagOnly, help: "show the version", set: setMode(ShowVersion)},
+	}},
+}
+
+func allOptions() []option {
+	var all []option
+	for _, g := range groups {
+		all = append(all, g.options...)
+	}
+	return all
+}
+
+func (o option) isSwitch() bool { return o.value == "" && o.choices == nil }
+
+// PrivateVariables are kept from the command, so that a nested run doesn't
+// inherit its parent's sizes, counts and output paths.
+func PrivateVariables() []string {
+	var names []string
+	for _, o := range allOptions() {
+		if o.reach == private {
+			names = append(names, o.variable())
+		}
+	}
+	return names
+}

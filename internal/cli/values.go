@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"vramrun/internal/units"
+	"vramrun/internal/voice"
+	selector "vramrun/select"
+)
+
+const longestName = 200
+
+func parseSwitch(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "1", "true", "yes", "on":
+		return true, nil
+	case "0", "false", "no", "off":
+		return false, nil
+	default:
+		return false, fmt.Errorf("%q is neither on nor off; write 1 or 0", text)
+	}
+}
+
+func nonEmpty(text string) (string, error) {
+	if strings.TrimSpace(text) == "" {
+		return "", errors.New("the value is empty")
+	}
+	return text, nil
+}
+
+func positiveDuration(text string) (time.Duration, error) {
+	duration, err := units.ParseDuration(text)
+	if err == nil && duration < time.Millisecond {
+		return 0, fmt.Errorf("%q is too short; give at least 1ms", text)
+	}
+	return duration, err
+}
+
+func setGPUs(o *Options, text string) error {
+	o.GPUsGiven = true
+	if strings.EqualFold(text, "all") {
+		o.GPUs = selector.AllGPUs
+		return nil
+	}
+	count, err := strconv.Atoi(text)
+	if err != nil || count < 1 {
+		return fmt.Errorf("%q is not a count of GPUs; give a number from 1, or all (to name GPUs, use --devices)", text)
+	}
+	o.GPUs = count
+	return nil
+}
+
+func setName(o *Options, text string) (err error) {
+	if len(text) > longestName {
+		return fmt.Errorf("the name is %d bytes long; the most is %d", len(text), longestName)
+	}
+	o.Name, err = nonEmpty(text)
+	return err
+}
+
+func setLevel(level voice.Level) func(*Options, string) error {
+	return func(o *Options, text string) error {
+		on, err := parseSwitch(text)
+		if on {
+			o.Level = level
+		} else if o.Level == level {
+			o.Level = voice.Normal
+		}
+		return err
+	}
+}
+
+func setMode(mode Mode) func(*Options, string) error {
+	return func(o *Options, text string) error {
+		on, err := parseSwitch(text)
+		if on && o.Mode != ShowHelp {
+			o.Mode = mode
+		}
+		return err
+	}
+}

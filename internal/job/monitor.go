@@ -1,0 +1,194 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"vramrun/guard"
+	"vramrun/internal/proc"
+	"vramrun/internal/units"
+	"vramrun/launch"
+	"vramrun/watch"
+)
+
+const (
+	// driverPatience is how long one look at the GPUs may delay the start or the exit.
+	driverPatience = time.Second
+	// Workers get this long to follow their command out before they are a leak.
+	settleTime  = 2 * time.Second
+	settleCheck = 25 * time.Millisecond
+)
+
+// monitor samples a running job and passes each sample on: to the ceiling
+// first, then to the detectors and the ledger. Its state belongs to its
+// goroutine until finish has stopped that.
+type monitor struct {
+	job       *job
+	sampler   *watch.Sampler
+	detectors []watch.Detector
+	ceiling   *guard.Ceiling
+	stopper   *stopper
+
+	began  time.Time
+	cancel context.CancelFunc
+	done   chan struct{}
+
+	measures
+	pids       []int
+	unmeasured bool
+}
+
+// newMonitor is called just before the command starts.
+func (j *job) newMonitor(env launch.Env) *monitor {
+	facts := watch.Job{Limited: !j.options.Limit.IsZero()}
+	facts.Visible, _ = env.Lookup(visibleVariable)
+	for _, slot := range j.grant.Slots {
+		facts.Grants = append(facts.Grants, watch.Grant{Device: slot.Device, Memory: slot.Memory})
+	}
+	ctx, cancel := context.WithTimeoutCause(context.Background(), driverPatience, errSlowDriver)
+	defer cancel()
+	tree := proc.NewTree(nil)
+	return &monitor{
+		job: j, sampler: watch.NewSampler(ctx, j.driver, j.driver.Devices, facts, tree), detectors: watch.Detectors(facts),
+		ceiling: guard.NewCeiling(j.options.Enforce), stopper: &stopper{job: j, tree: tree},
+		done: make(chan struct{}), measures: measures{peaks: map[string]int64{}},
+	}
+}
+
+var errSlowDriver = fmt.Errorf("the driver did not answer within %s", units.Duration(driverPatience))
+
+func (m *monitor) age() time.Duration { return time.Since(m.began) }
+
+func (m *monitor) start(process *launch.Process) {
+	m.began = time.Now()
+	var ctx context.Context
+	ctx, m.cancel = context.WithCancel(context.Background())
+	go func() {
+		defer close(m.done)
+		m.survive("sampling", func() { m.digest(m.sampler.Started(process.PID)) })
+		timer := time.NewTimer(m.interval())
+		defer timer.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-timer.C:
+			}
+			timer.Reset(m.interval())
+			m.survive("sampling", func() { m.sample(ctx) })
+		}
+	}()
+}
+
+func (m *monitor) interval() time.Duration {
+	if chosen := m.job.options.Interval; chosen > 0 {
+		return chosen
+	}
+	return watch.Interval(m.age(), !m.job.options.Limit.IsZero())
+}
+
+func (m *monitor) sample(ctx context.Context) {
+	sample := m.sampler.Sample(ctx, m.age())
+	switch {
+	case ctx.Err() == nil:
+		m.digest(sample)
+	case m.age()-sample.At > driverPatience:
+		// The command ended while the driver hung, so the job went unwatched.
+		m.detect(watch.Sample{At: sample.At, Doubt: watch.DriverHung(errSlowDriver)})
+	}
+}
+
+func (m *monitor) digest(sample watch.Sample) {
+	m.guard(sample)
+	var pids []int
+	for _, usage := range sample.GPUs {
+		m.peaks[usage.Device.UUID] = max(m.peaks[usage.Device.UUID], usage.Held())
+		pids = append(pids, usage.PIDs()...)
+	}
+	m.detect(sample)
+
+	slices.Sort(pids)
+	pids = slices.Compact(pids)
+	if unmeasured := sample.Doubt != nil; unmeasured != m.unmeasured || !slices.Equal(pids, m.pids) {
+		m.pids, m.unmeasured = pids, unmeasured
+		m.job.publish(pids, unmeasured)
+	}
+}
+
+func (m *monitor) guard(sample watch.Sample) {
+	if m.job.options.Limit.IsZero() {
+		return
+	}
+	for _, usage := range sample.GPUs {
+		if usage.Memory.Usable == 0 && m.job.options.Limit.Percent > 0 {
+			continue // a share of a GPU whose size is not known
+		}
+		limit := m.job.options.Limit.Of(usage.Memory.Usable)
+		action := m.ceiling.Judge(usage.Device.UUID, usage.Held(), limit)
+		if action == guard.Stop {
+			m.stopper.stop(watch.Limit)
+		}
+		if action != guard.Allow {
+			m.note(watch.OverLimit(sample.At, usage, limit, action == guard.Stop))
+		}
+	}
+}
+
+func (m *monitor) detect(sample watch.Sample) {
+	for _, detector := range m.detectors {
+		m.survive("a check", func() { m.note(detector.Observe(sample)...) })
+	}
+}
+
+func (m *monitor) note(findings ...watch.Finding) {
+	for _, finding := range findings {
+		m.findings = append(m.findings, finding)
+		m.job.sayFinding(finding)
+	}
+}
+
+// survive turns a panic into a warning: a fault in watching must not end the job.
+func (m *monitor) survive(part string, work func()) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			m.job.voice.WarnOnce(part, "%s failed, and the job carries on: %v", part, cause)
+		}
+	}()
+	work()
+}
+
+// finish is called when the command has ended. The end of ctx cuts it short.
+func (m *monitor) finish(ctx context.Context, ran time.Duration) measures {
+	m.cancel()
+	<-m.done
+	m.stopper.wait()
+	for _, detector := range m.detectors {
+		m.survive("a check", func() { m.note(detector.Finish(ran)...) })
+	}
+	m.survive("the check for leaks", func() { m.note(m.settle(ctx)...) })
+	return m.measures
+}
+
+// settle returns the leaks that outlast settleTime, or at once if there are none.
+func (m *monitor) settle(ctx context.Context) []watch.Finding {
+	deadline := time.Now().Add(settleTime)
+	for {
+		look, cancel := context.WithTimeout(ctx, driverPatience)
+		remains := m.sampler.Remains(look, m.age())
+		cancel()
+		for _, usage := range remains.GPUs {
+			m.peaks[usage.Device.UUID] = max(m.peaks[usage.Device.UUID], usage.Held())
+		}
+		leaks := watch.Leaks(remains)
+		if len(leaks) == 0 || time.Now().After(deadline) {
+			return leaks
+		}
+		select {
+		case <-ctx.Done():
+			return leaks
+		case <-time.After(settleCheck):
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"vramrun/internal/units"
+	"vramrun/internal/voice"
+	selector "vramrun/select"
+	"vramrun/watch"
+)
+
+func (j *job) sayOpening() {
+	// Alike GPUs share a phrase, so that eight of them still make a short line.
+	var phrases, labels []string
+	for i, slot := range j.grant.Slots {
+		labels = append(labels, slot.Label())
+		if i+1 < len(j.grant.Slots) && j.describeSlot(j.grant.Slots[i+1], false) == j.describeSlot(slot, false) {
+			continue
+		}
+		phrases = append(phrases, strings.Join(labels, ", ")+" "+j.describeSlot(slot, len(labels) > 1))
+		labels = nil
+	}
+	line := strings.Join(phrases, "; ")
+	if j.grant.Queued {
+		line += " after " + units.Duration(j.waited)
+	}
+	if !j.options.Limit.IsZero() {
+		line += ", ceiling " + j.options.Limit.String()
+	}
+	if j.grant.Pool > 1 && !j.options.GPUsGiven {
+		line += fmt.Sprintf("; 1 of %d allowed, -n all takes them all", j.grant.Pool)
+	}
+	j.voice.Say("%s", line)
+}
+
+func (j *job) describeSlot(slot selector.Slot, several bool) string {
+	booking := units.Bytes(slot.Booked) + " booked"
+	if slot.Memory.Unified {
+		booking = units.Bytes(slot.Booked) + " of system memory booked"
+	}
+	switch {
+	case slot.Whole:
+		booking = "booked whole"
+	case several:
+		booking += " on each"
+	}
+	return fmt.Sprintf("(%s), %s", slot.Name, booking)
+}
+
+func (j *job) sayFinding(finding watch.Finding) {
+	j.voice.Say("%s: %s", finding.Kind, finding.Message)
+	j.voice.Say("hint: %s", finding.Hint)
+}
+
+func (j *job) sayClosing() {
+	var phrases []string
+	for _, slot := range j.grant.Slots {
+		booked := units.Bytes(slot.Booked)
+		switch peak := j.peakOn(slot); {
+		case peak == nil:
+			phrases = append(phrases, fmt.Sprintf("peak unknown, %s booked on %s", booked, slot.Label()))
+		case *peak == 0:
+			phrases = append(phrases, fmt.Sprintf("no use seen of %s booked on %s", booked, slot.Label()))
+		default:
+			phrases = append(phrases, fmt.Sprintf("peak %s of %s booked on %s", units.Bytes(*peak), booked, slot.Label()))
+		}
+	}
+	j.voice.Say("%s; ran %s", voice.List(phrases, len(phrases)), units.Duration(j.ran))
+}
+
+// peakOn is nil if the job went unmeasured: what little was seen may not be the peak.
+func (j *job) peakOn(slot selector.Slot) *int64 {
+	peak := j.measures.peaks[slot.UUID]
+	if j.measures.peaks == nil || j.found(watch.Unmeasured) {
+		return nil
+	}
+	return &peak
+}
+
+func (j *job) found(kind watch.Kind) bool {
+	return slices.ContainsFunc(j.measures.findings, func(finding watch.Finding) bool { return finding.Kind == kind })
+}

@@ -1,0 +1,89 @@
+// Package report writes a run's result for other programs. Its formats are
+// public: fields are only ever added.
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"math"
+	"time"
+)
+
+// Version is the report's format.
+const Version = 1
+
+// Outcome is how a run ended.
+type Outcome string
+
+// The outcomes.
+const (
+	// Finished: the exit code is the command's own.
+	Finished    Outcome = "finished"
+	Ceiling     Outcome = "ceiling"
+	WaitOver    Outcome = "wait-over"
+	Interrupted Outcome = "interrupted"
+	Failed      Outcome = "error"
+)
+
+// Report is the content of --report. A figure that isn't known is nil, never 0.
+type Report struct {
+	Version       int       `json:"version"`
+	Job           string    `json:"job"`
+	Name          string    `json:"name"`
+	Command       []string  `json:"command"`
+	Outcome       Outcome   `json:"outcome"`
+	Error         *string   `json:"error"`
+	ExitCode      int       `json:"exit_code"`
+	Signal        *string   `json:"signal"`
+	WaitedSeconds float64   `json:"waited_seconds"`
+	RanSeconds    float64   `json:"ran_seconds"`
+	Devices       []Device  `json:"devices"`
+	Findings      []Finding `json:"findings"`
+}
+
+// Device is a granted GPU.
+type Device struct {
+	Index       int    `json:"index"`
+	UUID        string `json:"uuid"`
+	Name        string `json:"name"`
+	Whole       bool   `json:"whole"`
+	BookedBytes int64  `json:"booked_bytes"`
+	LimitBytes  *int64 `json:"limit_bytes"`
+	PeakBytes   *int64 `json:"peak_bytes"`
+}
+
+// Finding is one finding.
+type Finding struct {
+	Kind      string  `json:"kind"`
+	Message   string  `json:"message"`
+	Hint      string  `json:"hint"`
+	AtSeconds float64 `json:"at_seconds"`
+	Device    *string `json:"device"`
+	PIDs      []int   `json:"pids"`
+	Bytes     *int64  `json:"bytes"`
+}
+
+// Seconds writes a duration to the millisecond.
+func Seconds(d time.Duration) float64 { return math.Round(d.Seconds()*1000) / 1000 }
+
+// Known is nil for the zero value.
+func Known[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
+
+// List is never nil, so that an empty list is written as one.
+func List[T any](items []T) []T { return append([]T{}, items...) }
+
+// JSON encodes a document, indented, with a final newline.
+func JSON(document any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(document)
+	return text.Bytes(), err
+}

@@ -1,0 +1,132 @@
+package report
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// streamPatience is how long a reader that has stalled may delay the exit.
+const streamPatience = time.Second
+
+// Target is a file that will be written when the run ends.
+type Target struct {
+	path string
+	// stream is set for a pipe, a device or an inherited descriptor, which cannot be replaced.
+	stream *os.File
+}
+
+// ExpandPath puts the job's id in place of %j, and % in place of %%.
+func ExpandPath(pattern, id string) string {
+	return strings.NewReplacer("%%", "%", "%j", id).Replace(pattern)
+}
+
+// Prepare checks now that path can be written later. It leaves an existing file as it is.
+func Prepare(path string) (*Target, error) {
+	target, err := prepare(path)
+	if err != nil {
+		return nil, cannotWrite(path, err)
+	}
+	return target, nil
+}
+
+func prepare(path string) (*Target, error) {
+	info, err := os.Stat(path)
+	exists := err == nil
+	switch {
+	case !exists && !errors.Is(err, fs.ErrNotExist):
+		return nil, err
+	case exists && info.IsDir() || strings.HasSuffix(path, "/"):
+		return nil, unix.EISDIR
+	case exists && (!info.Mode().IsRegular() || isDescriptor(path)):
+		stream, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+		return &Target{path: path, stream: stream}, err
+	case exists:
+		if err := unix.Access(path, unix.W_OK); err != nil {
+			return nil, err
+		}
+	}
+	target := &Target{path: followLinks(path)}
+	probe, err := target.draft()
+	if err != nil {
+		return nil, err
+	}
+	_, err = probe.WriteString("\n") // a full disk still makes empty files
+	return target, errors.Join(err, probe.Close(), os.Remove(probe.Name()))
+}
+
+func isDescriptor(path string) bool {
+	return strings.HasPrefix(path, "/dev/std") || strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/")
+}
+
+// followLinks finds the file to replace, which need not exist yet, so that a link to it stays one.
+func followLinks(path string) string {
+	for range 40 { // the kernel's own limit
+		next, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if dir, _ := filepath.Split(path); !filepath.IsAbs(next) {
+			next = dir + next
+		}
+		path = next
+	}
+	return path
+}
+
+func (t *Target) draft() (*os.File, error) {
+	dir, _ := filepath.Split(t.path)
+	return os.OpenFile(dir+".vramrun-"+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+}
+
+// Write gives the file its content in one step: a reader sees the old or the new.
+func (t *Target) Write(content []byte) error {
+	if err := t.write(content); err != nil {
+		return cannotWrite(t.path, err)
+	}
+	return nil
+}
+
+func (t *Target) write(content []byte) error {
+	if t.stream != nil {
+		_ = t.stream.SetWriteDeadline(time.Now().Add(streamPatience)) // a file has none, and needs none
+		_, err := t.stream.Write(content)
+		return err
+	}
+	draft, err := t.draft()
+	if err != nil {
+		return err
+	}
+	if old, err := os.Stat(t.path); err == nil {
+		_ = draft.Chmod(old.Mode().Perm()) // some file systems have no modes
+	}
+	if _, err = draft.Write(content); err == nil {
+		err = draft.Sync()
+	}
+	if err = errors.Join(err, draft.Close()); err == nil {
+		err = os.Rename(draft.Name(), t.path)
+	}
+	if err != nil {
+		_ = os.Remove(draft.Name()) // the first error is the one to tell
+	}
+	return err
+}
+
+// cannotWrite leaves out the draft's name, which would mean nothing to the user.
+func cannotWrite(path string, err error) error {
+	var errno unix.Errno
+	if errors.As(err, &errno) {
+		err = errno
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("cannot write %s: its directory does not exist", path)
+	}
+	return fmt.Errorf("cannot write %s: %w", path, err)
+}
