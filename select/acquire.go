@@ -41,6 +41,8 @@ type outlook struct {
 	state     state
 	decisions map[string]decision
 	mine      decision
+	// planned has the cards as they will be when everyone who can has started.
+	planned map[string]*card
 	// readAt is when the last figure came in.
 	readAt time.Time
 }
@@ -105,7 +107,8 @@ func arrive(ctx context.Context, machine Machine, request Request) (*acquisition
 	}
 
 	others := s.state(ctx, s.queue())
-	a.record.Round = openingRound(a.record.Options, others.waiters, plan(others))
+	decisions, _ := plan(others)
+	a.record.Round = openingRound(a.record.Options, others.waiters, decisions)
 	s.waiters = append(s.waiters, ledger.Entry{Record: a.record, ID: request.ID, UID: os.Geteuid(), Live: true})
 	spaceTurns(s.waiters)
 	a.record.Round = s.waiters[len(s.waiters)-1].Round
@@ -133,8 +136,8 @@ func (a *acquisition) look(ctx context.Context, s *survey) outlook {
 	me := slices.IndexFunc(st.waiters, func(w waiter) bool { return w.id == st.focus })
 	st.waiters[me].silent = false
 	st.distance = s.distances(ctx, st, st.waiters[me])
-	decisions := plan(st)
-	return outlook{survey: s, state: st, decisions: decisions, mine: decisions[st.focus], readAt: time.Now()}
+	decisions, planned := plan(st)
+	return outlook{survey: s, state: st, planned: planned, decisions: decisions, mine: decisions[st.focus], readAt: time.Now()}
 }
 
 func (a *acquisition) grant(o outlook) *Grant {

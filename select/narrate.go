@@ -64,10 +64,10 @@ func (a *acquisition) describeWait(ctx context.Context, o outlook) string {
 	// With several GPUs wanted, the one that decides is the worst of the best.
 	options := slices.Clone(a.record.Options)
 	slices.SortStableFunc(options, func(x, y ledger.Share) int {
-		return cmp.Compare(o.state.cards[y.UUID].offer(y), o.state.cards[x.UUID].offer(x))
+		return cmp.Compare(o.planned[y.UUID].offer(y), o.planned[x.UUID].offer(x))
 	})
 	deciding := options[a.record.Count-1]
-	c, r := o.state.cards[deciding.UUID], o.readings[deciding.UUID]
+	c, r := o.planned[deciding.UUID], o.readings[deciding.UUID]
 
 	offer := fmt.Sprintf("most on offer is %s on %s", units.Bytes(c.room()), r.device.Label())
 	if a.record.Count > 1 {
@@ -107,7 +107,7 @@ func (o outlook) holders(ctx context.Context, r *reading) []string {
 		bytes int64
 	}
 	var all []holder
-	c := o.state.cards[r.device.UUID]
+	c := o.planned[r.device.UUID]
 	for _, t := range c.tenants {
 		all = append(all, holder{describeJob(o.all[t.id]), t.size()})
 	}

@@ -38,8 +38,8 @@ type decision struct {
 
 // plan is the admission rule. It takes the waiters in order, and grants each
 // one that fits now and leaves every earlier one able to start when the jobs
-// ahead of that one have ended.
-func plan(s state) map[string]decision {
+// ahead of that one have ended. It also returns the cards with those grants booked.
+func plan(s state) (map[string]decision, map[string]*card) {
 	s.cards = maps.Clone(s.cards)
 	waiters := slices.Clone(s.waiters)
 	slices.SortFunc(waiters, func(a, b waiter) int { return compareRanks(a.rank, b.rank) })
@@ -73,7 +73,7 @@ func plan(s state) map[string]decision {
 		}
 		decisions[w.id] = d
 	}
-	return decisions
+	return decisions, s.cards
 }
 
 func compareRanks(a, b rank) int {
