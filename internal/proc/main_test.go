@@ -75,6 +75,11 @@ func start(t *testing.T, text string, args ...string) *script {
 	t.Cleanup(func() {
 		Stop(idsOf(tree), 0)
 		_, _ = cmd.Wait(), out.Close()
+		for _, pid := range newChildLister()(os.Getpid()) {
+			if _, adopted := tree.Contains(pid); adopted {
+				_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) // or they pile up under -count
+			}
+		}
 	})
 	info, err := Stat(cmd.Process.Pid)
 	check(t, err)

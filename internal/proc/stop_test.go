@@ -30,7 +30,7 @@ func TestSignalSparesALaterProcessWithThePID(t *testing.T) {
 func TestStopWakesTheStoppedAndReturnsEarly(t *testing.T) {
 	bystander := start(t, "read x")
 	tree := NewTree(nil)
-	s := start(t, `trap 'exit 7' TERM; sleep 60 & kill -STOP $$; wait`)
+	s := start(t, `sleep 60 & trap 'exit 7' TERM; kill -STOP $$; wait`)
 	await(t, s.ID.PID, "stopped", Info.Stopped)
 
 	began := time.Now()
