@@ -3,11 +3,12 @@
 package main
 
 import (
-	"fmt"
 	"os"
 
 	"vramrun/internal/cli"
 	"vramrun/internal/job"
+	"vramrun/internal/status"
+	"vramrun/internal/voice"
 	"vramrun/launch"
 )
 
@@ -15,21 +16,25 @@ func main() {
 	launch.Exit(run(cli.Parse(os.Args[1:], os.Getenv)))
 }
 
-func run(options cli.Options, usage error) launch.Status {
-	switch options.Mode {
-	case cli.ShowHelp:
-		return show(cli.Help())
-	case cli.ShowVersion:
-		return show(cli.Version() + "\n")
+func run(options cli.Options, err error) launch.Status {
+	switch {
+	case options.Mode == cli.Run:
+		return job.Run(options, err) // even a usage error gets its report
+	case err != nil:
+	case options.Mode == cli.ShowStatus:
+		err = status.Show(options)
+	case options.Mode == cli.ShowDoctor:
+		err = status.Doctor(options)
+	case options.Mode == cli.ShowVersion:
+		_, err = os.Stdout.WriteString(cli.Version() + "\n")
 	default:
-		return job.Run(options, usage)
+		_, err = os.Stdout.WriteString(cli.Help())
 	}
-}
-
-func show(text string) launch.Status {
-	if _, err := os.Stdout.WriteString(text); err != nil {
-		fmt.Fprintln(os.Stderr, "vramrun:", err)
-		return launch.Status{Code: job.ExitError}
+	if err == nil {
+		return launch.Status{}
 	}
-	return launch.Status{}
+	stderr := voice.New(os.Stderr, options.Level)
+	stderr.Fail(err)
+	stderr.Flush()
+	return launch.Status{Code: job.ExitError}
 }

@@ -97,6 +97,9 @@ func arrive(ctx context.Context, machine Machine, request Request) (*acquisition
 	}
 	if c.outer != nil {
 		a.record.Parent = c.outer.ID
+		if c.outer.Parent != "" {
+			a.record.Above = append([]string{c.outer.Parent}, c.outer.Above...)
+		}
 		if err := a.pool.keepGranted(func(uuid string) bool { _, booked := shareOn(c.outer.Booked, uuid); return booked }); err != nil {
 			return nil, outlook{}, err
 		}
@@ -118,7 +121,7 @@ func arrive(ctx context.Context, machine Machine, request Request) (*acquisition
 
 func (a *acquisition) census() (census, error) {
 	entries, err := a.ledger.Scan()
-	return newCensus(entries, a.request.Outer, time.Now()), err
+	return newCensus(entries, time.Now(), a.request.Outer, a.record.Above...), err
 }
 
 func (c census) queue() []waiter {

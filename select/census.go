@@ -31,17 +31,17 @@ type census struct {
 	all      map[string]ledger.Entry
 }
 
-func newCensus(entries []ledger.Entry, outerID string, now time.Time) census {
+func newCensus(entries []ledger.Entry, now time.Time, parent string, above ...string) census {
 	c := census{now: now, silent: map[string]bool{}, all: make(map[string]ledger.Entry, len(entries))}
 	for _, entry := range entries {
 		c.all[entry.ID] = entry
 	}
-	scope := c.scopeOf(outerID)
+	scope := c.scopeOf(parent, above...)
 	if outer, nested := c.all[scope]; nested {
 		c.outer = &outer
 	}
 	for _, entry := range entries {
-		if c.scopeOf(entry.Parent) != scope {
+		if c.scopeOf(entry.Parent, entry.Above...) != scope {
 			continue
 		}
 		quietFor := now.Sub(entry.Touched)
@@ -61,12 +61,15 @@ func newCensus(entries []ledger.Entry, outerID string, now time.Time) census {
 	return c
 }
 
-// scopeOf is the parent while it runs. Once it has gone, its children count machine-wide.
-func (c census) scopeOf(parent string) string {
+// scopeOf is the nearest enclosing job that still runs. With none, a job counts machine-wide.
+func (c census) scopeOf(parent string, above ...string) string {
 	if entry := c.all[parent]; entry.Live && entry.State == ledger.Running {
 		return parent
 	}
-	return ""
+	if len(above) == 0 {
+		return ""
+	}
+	return c.scopeOf(above[0], above[1:]...)
 }
 
 func stopped(entry ledger.Entry) bool {

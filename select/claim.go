@@ -19,10 +19,9 @@ func (a *acquisition) claim(o outlook, inQueue bool) (*Grant, error) {
 	record := a.record
 	record.State, record.Started, record.Options, record.Blockers = ledger.Claiming, time.Now(), nil, nil
 	for _, option := range o.mine.grant {
-		c := o.state.cards[option.UUID]
-		record.Booked = append(record.Booked, ledger.Share{
-			UUID: option.UUID, Bytes: c.booking(option), Whole: a.ownsCard(o, option), Usable: option.Usable, Outside: c.outsiders(),
-		})
+		share := o.state.cards[option.UUID].share(option)
+		share.Whole = a.ownsCard(o, option)
+		record.Booked = append(record.Booked, share)
 	}
 	if err := a.publish(record); err != nil {
 		return nil, err

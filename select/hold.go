@@ -61,9 +61,11 @@ func spareAfter(s state, w waiter, options []ledger.Share, cutoff time.Time) map
 		outsiders := c.outsiders()
 		unexplained := c.usable - c.free - outsiders
 		var passers, unfilled, unattributed int64
+		overdue := !c.unseen && !c.fits(option)
 		for _, t := range c.tenants {
 			unexplained -= t.heldLow
 			if t.aheadOf(w) || !t.started.After(cutoff) {
+				overdue = false
 				continue
 			}
 			passers += max(t.size(), 1)
@@ -80,6 +82,9 @@ func spareAfter(s state, w waiter, options []ledger.Share, cutoff time.Time) map
 		}
 		countedTwice := max(unattributed, min(unexplained, unfilled))
 		if left := c.usable - outsiders - passers - countedTwice - option.Bytes; left >= 0 {
+			if overdue {
+				left = 0 // only lingering memory is in the way, and a stream of passers would keep it there
+			}
 			spare[option.UUID] = left
 		}
 	}

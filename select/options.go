@@ -90,8 +90,12 @@ func (a *acquisition) candidates(ctx context.Context, s *survey) ([]candidate, e
 			a.voice.Explain("%s is left out: its compute mode is prohibited", device.Label())
 			continue
 		}
+		if a.request.ByIndex && !a.driver.IndexReliable(device) {
+			exclude(device.Label(), errors.New("--ids index cannot name it, because of MIG or a broken GPU"))
+			continue
+		}
 		c := a.measure(ctx, s, r)
-		if limit := a.request.Limit.Of(r.memory.Usable); limit > 0 && limit < a.request.Mem.Of(r.memory.Usable) {
+		if limit := a.request.Limit.Of(r.memory.Usable); limit > 0 && limit < c.option.Bytes {
 			return nil, voice.WithHint(fmt.Errorf("--limit %s is below --mem %s on %s", a.request.Limit, a.request.Mem, device.Label()),
 				"raise --limit, or give it alone to book that much")
 		}
@@ -108,12 +112,19 @@ func (a *acquisition) candidates(ctx context.Context, s *survey) ([]candidate, e
 }
 
 func (a *acquisition) measure(ctx context.Context, s *survey, r *reading) candidate {
-	mem := a.request.Mem
-	option := ledger.Share{UUID: r.device.UUID, Usable: r.memory.Usable, Whole: a.request.Exclusive}
-	if mem.IsZero() || mem.Percent == 100 {
+	mem, usable := a.request.Mem, r.memory.Usable
+	if limit := a.request.Limit; a.request.MemYields && limit.Of(usable) < mem.Of(usable) {
+		mem = limit
+	}
+	option := ledger.Share{UUID: r.device.UUID, Usable: usable, Whole: a.request.Exclusive}
+	switch {
+	case mem.IsZero() || mem.Percent == 100:
 		option.Whole = true
-	} else {
-		option.Bytes = mem.Of(r.memory.Usable)
+	case mem.Percent > 0:
+		s.list(ctx, r)
+		option.Bytes = mem.Of(r.shareable())
+	default:
+		option.Bytes = mem.Bytes
 	}
 	c, ownsCard := candidate{device: r.device, option: option}, true
 	if s.outer != nil {
@@ -123,7 +134,7 @@ func (a *acquisition) measure(ctx context.Context, s *survey, r *reading) candid
 		if option.Bytes > r.memory.Free {
 			s.list(ctx, r) // only then can the desktop's share matter
 		}
-		c.capacity = r.capacity()
+		c.capacity = max(r.capacity(), r.memory.Free)
 	}
 	c.nearly = ownsCard && c.capacity >= option.Bytes-option.Bytes/10
 	return c

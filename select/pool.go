@@ -23,6 +23,12 @@ type pool struct {
 	ignored error
 }
 
+// Pool returns the working devices that a request may use.
+func Pool(request Request, driver *gpu.Driver) ([]gpu.Device, error) {
+	p, err := newPool(request, driver.Devices, driver.Faults)
+	return p.devices, err
+}
+
 func newPool(request Request, devices []gpu.Device, faults []gpu.Fault) (pool, error) {
 	p := pool{devices: slices.Clone(devices), broken: slices.Clone(faults)}
 	if request.Visible != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"vramrun/internal/gpu"
 	"vramrun/internal/ledger"
 	"vramrun/internal/voice"
 )
@@ -214,7 +215,8 @@ func (q *queuer) act(ctx context.Context, o outlook) (*Grant, error) {
 	if o.mine.standing == granted && !paused {
 		grant, err := q.claim(o, true)
 		if grant != nil {
-			grant.Queued = q.narrator.spoke
+			grant.Queued, grant.Renumbered = q.narrator.spoke, q.renumbered(ctx, o, grant)
+			grant.NeedsUUIDs = grant.NeedsUUIDs || grant.Renumbered
 		} else {
 			q.narrator.due = o.now // look again at once
 		}
@@ -225,6 +227,14 @@ func (q *queuer) act(ctx context.Context, o outlook) (*Grant, error) {
 	}
 	q.narrator.tell(ctx, o)
 	return nil, q.checkLost(o)
+}
+
+// renumbered reports whether a GPU before a granted one has stopped answering. CUDA skips such a card.
+func (q *queuer) renumbered(ctx context.Context, o outlook, grant *Grant) bool {
+	last := slices.MaxFunc(grant.Slots, func(a, b Slot) int { return a.Index - b.Index })
+	return slices.ContainsFunc(q.driver.Devices, func(device gpu.Device) bool {
+		return device.Index < last.Index && o.read(ctx, device.UUID).err != nil
+	})
 }
 
 // keepPlace publishes what the rule has to remember about this waiter.

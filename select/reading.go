@@ -2,7 +2,6 @@ package selector
 
 import (
 	"slices"
-	"strings"
 
 	"vramrun/internal/gpu"
 	"vramrun/internal/ledger"
@@ -26,6 +25,7 @@ type reading struct {
 const (
 	// An opaque figure for used memory may hide this much that is nobody's.
 	opaqueAllowance = 3 * units.GiB / 2
+	percentMargin   = 128 * units.MiB
 	// smallestContext is less than any CUDA context.
 	smallestContext = 64 * units.MiB
 )
@@ -42,6 +42,14 @@ func (r *reading) unexplained() int64 {
 	return rest
 }
 
+// residueAllowance is how much an idle GPU may have in use that is nobody's.
+func (r *reading) residueAllowance() int64 {
+	if r.memory.Opaque {
+		return unexplainedAllowance + opaqueAllowance
+	}
+	return unexplainedAllowance
+}
+
 // computing returns the processes that keep a GPU from being idle.
 func (r *reading) computing() []gpu.Process {
 	return slices.DeleteFunc(slices.Clone(r.processes), func(p gpu.Process) bool {
@@ -53,17 +61,13 @@ func (r *reading) computing() []gpu.Process {
 
 // quiet reports whether the GPU is idle, bookings aside.
 func (r *reading) quiet() bool {
-	allowance := unexplainedAllowance
-	if r.memory.Opaque {
-		allowance += opaqueAllowance
-	}
 	switch {
 	case len(r.computing()) > 0:
 		return false
 	case r.memory.Unified:
 		return true // its used memory is mostly the CPU's
 	default:
-		explained := r.unexplained() < allowance || r.listErr == nil && r.blind()
+		explained := r.unexplained() < r.residueAllowance() || r.listErr == nil && r.blind()
 		return explained && r.memory.Used() < desktopAllowance(r.memory.Usable)
 	}
 }
@@ -81,15 +85,24 @@ func (r *reading) graphics() (all, desktop int64) {
 	return all, min(desktop, allowance)
 }
 
-// capacity is the most that the GPU will ever have free.
+// capacity is the most that the GPU can be counted on ever to have free.
 func (r *reading) capacity() int64 {
 	_, desktop := r.graphics()
-	return r.memory.Usable - desktop
+	return r.memory.Usable - desktop - min(max(0, r.unexplained()), r.residueAllowance())
+}
+
+// shareable is what a percentage is taken of. Most cards keep a few MiB in use
+// that are nobody's, which would stop two halves from fitting together.
+func (r *reading) shareable() int64 {
+	if r.unexplained() > 0 {
+		return r.memory.Usable - percentMargin
+	}
+	return r.memory.Usable
 }
 
 func isMPSServer(pid int) bool {
 	info, err := proc.Stat(pid)
-	return err == nil && strings.HasPrefix(info.Name, "nvidia-cuda-mps")
+	return err == nil && info.IsMPSDaemon()
 }
 
 // attributable reports whether the job's PIDs mean the same here as in the driver's lists.

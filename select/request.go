@@ -36,7 +36,9 @@ type Request struct {
 	// Mem is wanted on each GPU. Zero asks for an idle GPU, whole.
 	Mem units.Size
 	// Limit is the job's ceiling, which no booking may exceed.
-	Limit     units.Size
+	Limit units.Size
+	// MemYields has a Mem above the Limit come down to it, instead of failing.
+	MemYields bool
 	Exclusive bool
 	Count     int
 	Pack      bool
@@ -46,6 +48,8 @@ type Request struct {
 	Visible *string
 	Devices DeviceList
 	Model   string
+	// ByIndex allows only GPUs that an index can name.
+	ByIndex bool
 }
 
 // Grant is what a job was given.
@@ -56,6 +60,8 @@ type Grant struct {
 	Pool int
 	// NeedsUUIDs is set where an index could mean another card to CUDA.
 	NeedsUUIDs bool
+	// Renumbered is set if it would, because a GPU was lost during the wait.
+	Renumbered bool
 	// Queued is set if the job had to wait.
 	Queued bool
 	// Ticket is the booking, for the caller to keep fresh and release. A preview has none.

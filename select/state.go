@@ -116,16 +116,39 @@ func (c *card) fits(option ledger.Share) bool {
 // outsiders is the memory that, for ordering, belongs to no job. Doubt goes to
 // the jobs, since a waiter that only outsiders block loses its hold.
 func (c *card) outsiders() int64 {
+	bytes, _ := c.estimateOutsiders()
+	return bytes
+}
+
+// maxHearsay is how often a figure for outsiders is handed from one job to the
+// next before it must be measured afresh, in case they have left meanwhile.
+const maxHearsay = 8
+
+// estimateOutsiders takes what ended jobs may have left behind for theirs, but
+// not below what outsiders held when those jobs started.
+func (c *card) estimateOutsiders() (bytes int64, hearsay int) {
 	rest := c.usable - c.free
 	for _, t := range c.tenants {
 		rest -= t.size()
 	}
-	var lingering, knownBefore int64
+	bytes = rest
 	for _, share := range c.departed {
-		lingering += max(share.Bytes, share.Peak)
-		knownBefore = max(knownBefore, share.Outside)
+		bytes -= max(share.Bytes, share.Peak)
 	}
-	return max(0, min(rest, max(rest-lingering, knownBefore)))
+	bytes = max(bytes, 0)
+	for _, share := range c.departed {
+		if earlier := min(share.Outside, rest); earlier > bytes && share.Hearsay < maxHearsay {
+			bytes, hearsay = earlier, share.Hearsay+1
+		}
+	}
+	return bytes, hearsay
+}
+
+// share is the booking for an option, as it goes in the ledger.
+func (c *card) share(option ledger.Share) ledger.Share {
+	option.Bytes = c.booking(option)
+	option.Outside, option.Hearsay = c.estimateOutsiders()
+	return option
 }
 
 // couldHold reports whether the option would fit once every job had left.

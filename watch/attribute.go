@@ -1,10 +1,7 @@
 package watch
 
 import (
-	"errors"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"vramrun/internal/proc"
 )
@@ -41,6 +38,8 @@ type attributor struct {
 	sightings map[int]*sighting
 	// command stands in for a first process that ended before it was ever listed.
 	command int
+	// foreign is set once the driver's PIDs are known to be another namespace's. No match counts after that.
+	foreign bool
 }
 
 // precede records a PID that was listed before the job started, and so is not the job's.
@@ -74,13 +73,15 @@ func (a *attributor) classify(pid int, s *sighting, at time.Duration) {
 	info, member := a.tree.Contains(pid)
 	s.process, s.gone, s.goneAt = info, !member || info.Ended(), at
 	switch {
-	case member && (proc.InHostNamespace() || usesGPU(pid)):
+	case a.foreign:
+		s.owner = phantom
+	case member && (proc.InHostNamespace() || proc.UsesGPU(pid)):
 		s.owner = ours
 	case member:
 		s.owner = phantom
-	case !exists(pid) && pid == a.command && proc.InHostNamespace():
+	case !proc.Exists(pid) && pid == a.command && proc.InHostNamespace():
 		s.owner = ours
-	case !exists(pid) || !proc.Visible() || !proc.InHostNamespace() && provenOffGPU(pid):
+	case !proc.Exists(pid) || !proc.Visible() || !proc.InHostNamespace() && proc.OffGPU(pid):
 		s.owner = phantom
 	default:
 		s.owner = stranger
@@ -94,23 +95,4 @@ func (a *attributor) forget(sample int) {
 			delete(a.sightings, pid)
 		}
 	}
-}
-
-// exists asks the kernel, since /proc may hide other users' processes.
-func exists(pid int) bool {
-	_, err := unix.Getpgid(pid)
-	return pid > 0 && !errors.Is(err, unix.ESRCH)
-}
-
-func usesGPU(pid int) bool {
-	if open, _ := proc.HoldsGPU(pid); open {
-		return true
-	}
-	loaded, _ := proc.LoadedCUDA(pid)
-	return loaded
-}
-
-func provenOffGPU(pid int) bool {
-	_, err := proc.HoldsGPU(pid)
-	return err == nil && !usesGPU(pid)
 }

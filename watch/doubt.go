@@ -3,12 +3,47 @@ package watch
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"vramrun/internal/gpu"
 	"vramrun/internal/proc"
 	"vramrun/internal/units"
 )
+
+// clues are what the last survey saw in the tree, where the driver's lists left something unexplained.
+type clues struct {
+	// delegate is a member that has another program do the work, as docker does.
+	delegate string
+	// unlistedUser is set if a member uses a GPU while none is listed.
+	unlistedUser bool
+	// orphanedKeeper is set if a worker that outlived its parent has a GPU open.
+	orphanedKeeper bool
+}
+
+func (s *Sampler) inspectTree() {
+	phantoms := slices.ContainsFunc(s.gpus, func(w *watched) bool { return len(w.phantoms)+len(w.glimpsed) > 0 })
+	s.clues = clues{}
+	if s.listed() && !phantoms && !s.anyGone() {
+		return
+	}
+	members := s.tree.Members()
+	if !s.listed() {
+		s.delegate = findDelegate(members)
+		s.unlistedUser = phantoms && slices.ContainsFunc(members, func(m proc.Info) bool { return proc.UsesGPU(m.PID) })
+	}
+	s.orphanedKeeper = (phantoms || s.anyGone()) && slices.ContainsFunc(members, func(m proc.Info) bool {
+		return m.Parent == os.Getpid() && m.PID != s.command && s.isKeeper(m)
+	})
+	lasting := slices.ContainsFunc(s.gpus, func(w *watched) bool { return len(w.phantoms) > 0 })
+	s.foreign = s.foreign || lasting && s.unlistedUser && !s.orphanedKeeper && !proc.InHostNamespace()
+}
+
+func (s *Sampler) anyGone() bool {
+	return slices.ContainsFunc(s.gpus, func(w *watched) bool {
+		return slices.ContainsFunc(w.Holders, func(h Holder) bool { return h.Gone })
+	})
+}
 
 // doubt looks for a sign that the job holds memory which the sample leaves out.
 func (s *Sampler) doubt(sample Sample) *Doubt {
@@ -19,7 +54,7 @@ func (s *Sampler) doubt(sample Sample) *Doubt {
 		if !w.Granted {
 			continue
 		}
-		if doubt := w.doubt(s.listed(), sample.Held() > 0); doubt != nil {
+		if doubt := s.doubtOn(w, sample.Held() > 0); doubt != nil {
 			return doubt
 		}
 	}
@@ -32,8 +67,8 @@ func (s *Sampler) doubt(sample Sample) *Doubt {
 	return nil
 }
 
-// doubt takes whether the job is listed on any GPU, and whether with any memory.
-func (w *watched) doubt(listed, measured bool) *Doubt {
+// doubtOn takes whether the job is listed with memory on any GPU.
+func (s *Sampler) doubtOn(w *watched, measured bool) *Doubt {
 	label, grown := w.Device.Label(), w.Memory.Used()-w.before.Used()
 	switch {
 	case errors.Is(w.err, gpu.ErrUnsupported):
@@ -47,12 +82,17 @@ func (w *watched) doubt(listed, measured bool) *Doubt {
 	case len(w.Holders) > 0 && !measured && sumOf(w.Holders) == 0 && grown >= leastRealUse:
 		return &Doubt{
 			Cause:  fmt.Sprintf("the driver lists the job with 0 bytes while use of %s has risen by about %s", label, units.Bytes(grown)),
-			Remedy: containerRemedy,
+			Remedy: ContainerRemedy,
 		}
-	case len(w.phantoms) > 0 && !listed:
+	case len(w.phantoms) > 0 && s.orphanedKeeper && !s.anyGone():
+		return &Doubt{
+			Cause:  fmt.Sprintf("a forked worker may be keeping the memory listed on %s under pid %d, which ended unseen", label, w.phantoms[0].PID),
+			Remedy: "have the job stop its workers when their parent ends",
+		}
+	case len(w.phantoms) > 0 && !s.listed() && (s.unlistedUser || s.foreign):
 		return &Doubt{
 			Cause:  fmt.Sprintf("the driver lists pid %d on %s, which is no GPU process here: its PIDs are another namespace's", w.phantoms[0].PID, label),
-			Remedy: containerRemedy,
+			Remedy: ContainerRemedy,
 		}
 	default:
 		return nil
@@ -64,10 +104,10 @@ func DriverHung(err error) *Doubt {
 	return &Doubt{Certain: true, Cause: err.Error(), Remedy: driverRemedy}
 }
 
-const (
-	driverRemedy    = "see whether nvidia-smi works, and look for Xid errors in dmesg"
-	containerRemedy = "start the container with --pid=host, or use driver 565 or later"
-)
+const driverRemedy = "see whether nvidia-smi works, and look for Xid errors in dmesg"
+
+// ContainerRemedy is the cure for a driver whose process lists are no use in a PID namespace.
+const ContainerRemedy = "start the container with --pid=host, or use driver 565 or later"
 
 // delegates are programs that ask a daemon to run something, and the verbs with which they do.
 var delegates = map[string][]string{
@@ -77,8 +117,8 @@ var delegates = map[string][]string{
 	"podman-remote":  {"run", "exec", "start"},
 }
 
-func findDelegate(tree *proc.Tree) string {
-	for _, member := range tree.Members() {
+func findDelegate(members []proc.Info) string {
+	for _, member := range members {
 		verbs := delegates[member.Name]
 		if verbs == nil {
 			continue

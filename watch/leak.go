@@ -16,6 +16,9 @@ type Remains struct {
 	// driver doesn't list: workers forked from a CUDA process. While one lives,
 	// its parent's memory stays, under the parent's PID.
 	Keepers []Holder
+	// Phantoms are, by GPU, the listed PIDs that are no live process here and
+	// that were never seen to be the job's or anyone else's.
+	Phantoms map[string][]Holder
 }
 
 // Leaks gives a finding for each GPU on which the remains hold memory. Its PIDs are those to kill.
@@ -32,6 +35,14 @@ func Leaks(remains Remains) []Finding {
 				dead = append(dead, holder)
 			}
 		}
+		if len(alive)+len(dead) == 0 && len(remains.Keepers) > 0 {
+			// A keeper's parent ended unseen. Of several phantoms, it could be any.
+			if dead = slices.Clone(remains.Phantoms[usage.Device.UUID]); len(dead) > 1 {
+				for i := range dead {
+					dead[i].Bytes = 0
+				}
+			}
+		}
 		if len(alive)+len(dead) == 0 {
 			continue
 		}
@@ -43,7 +54,7 @@ func Leaks(remains Remains) []Finding {
 		}
 		finding.Message = fmt.Sprintf("%s is still held on %s by %s, which outlived the command", amount, usage.Device.Label(), NameHolders(culprits))
 		if len(dead) > 0 {
-			finding.Message += fmt.Sprintf("; nvidia-smi shows it under %s, which has ended, but a forked worker keeps the device open", NameHolders(dead))
+			finding.Message += fmt.Sprintf("; nvidia-smi shows it under %s, which is no live process here, because a forked worker keeps the device open", NameHolders(dead))
 		}
 		finding.Hint = fmt.Sprintf("run `kill %s`", joinPIDs(finding.PIDs))
 		findings = append(findings, finding)

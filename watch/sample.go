@@ -37,8 +37,8 @@ type Holder struct {
 	// Bytes is 0 where Unknown is set.
 	Bytes   int64
 	Unknown bool
-	// Gone is set once the process has ended, and Lingering for the first
-	// moments after, in which the driver may still be freeing its memory.
+	// Gone is set once the process has ended, and Lingering unless a forked
+	// worker is then seen to keep its memory: the driver is just slow to free it.
 	Gone, Lingering bool
 	// Visible is the CUDA_VISIBLE_DEVICES that it was started with. It is read
 	// only on a GPU that was not granted, and is nil if it could not be.

@@ -23,7 +23,8 @@ const (
 	// A survey also reads the GPUs that the job isn't known to use.
 	surveyInterval = 2 * time.Second
 	// A young job is sampled this many times in its age, so that short ones are seen too.
-	samplesPerAge = 8
+	samplesPerAge     = 8
+	bystanderPatience = 250 * time.Millisecond
 )
 
 // Interval is the adaptive time between samples.
@@ -43,16 +44,17 @@ type Sampler struct {
 
 	samples    int
 	nextSurvey time.Duration
-	// delegate is a member that has another program do the work, as docker does.
-	delegate string
+	clues
 }
 
 // watched is one GPU of the machine, as of its last reading.
 type watched struct {
 	Usage
-	before   gpu.Memory
-	err      error
-	phantoms []Holder
+	before gpu.Memory
+	err    error
+	// phantoms have been listed twice running. One in glimpsed has been listed
+	// once, and is most likely a stranger that ended between two looks.
+	phantoms, glimpsed []Holder
 }
 
 // NewSampler is called just before the command starts, and notes who is on the GPUs already.
@@ -70,7 +72,7 @@ func NewSampler(ctx context.Context, driver Driver, devices []gpu.Device, job Jo
 		// On the host no stranger can have a member's PID, so the other GPUs don't matter.
 		if w.Granted || !proc.InHostNamespace() {
 			var processes []gpu.Process
-			processes, w.err = driver.Processes(ctx, w.Device.UUID)
+			processes, w.err = s.list(ctx, w)
 			for _, process := range processes {
 				s.precede(process.PID)
 			}
@@ -88,16 +90,12 @@ func (s *Sampler) Started(pid int) Sample {
 
 // Sample measures the job, at this time since its start.
 func (s *Sampler) Sample(ctx context.Context, at time.Duration) Sample {
-	survey := at >= s.nextSurvey
-	if survey {
-		s.nextSurvey = at + min(at/samplesPerAge, surveyInterval)
-	}
+	survey, began := at >= s.nextSurvey, time.Now()
 	s.read(ctx, at, survey)
 	if survey {
-		s.delegate = ""
-		if !s.listed() {
-			s.delegate = findDelegate(s.tree)
-		}
+		s.inspectTree()
+		// A slow survey is put off for longer, so that most samples stay quick.
+		s.nextSurvey = at + max(min(at/samplesPerAge, surveyInterval), min(samplesPerAge*time.Since(began), surveyInterval))
 	}
 	return s.assemble(at)
 }
@@ -110,9 +108,9 @@ func (s *Sampler) read(ctx context.Context, at time.Duration, survey bool) {
 			continue
 		}
 		var processes []gpu.Process
-		processes, w.err = s.driver.Processes(ctx, w.Device.UUID)
+		processes, w.err = s.list(ctx, w)
 		complete = complete && (w.err == nil || !w.Granted)
-		w.Holders, w.phantoms = nil, nil
+		w.Holders, w.phantoms, w.glimpsed = nil, nil, nil
 		for _, process := range processes {
 			s.place(w, process, at)
 		}
@@ -127,12 +125,22 @@ func (s *Sampler) read(ctx context.Context, at time.Duration, survey bool) {
 	}
 }
 
+// list keeps a sick GPU that isn't the job's from holding up its samples.
+func (s *Sampler) list(ctx context.Context, w *watched) ([]gpu.Process, error) {
+	if !w.Granted {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, bystanderPatience)
+		defer cancel()
+	}
+	return s.driver.Processes(ctx, w.Device.UUID)
+}
+
 func (s *Sampler) place(w *watched, process gpu.Process, at time.Duration) {
 	seen := s.see(process.PID, s.samples, at)
 	holder := Holder{PID: process.PID, Bytes: process.Bytes, Unknown: process.Unknown, Gone: seen.gone}
 	switch {
 	case seen.owner == ours:
-		holder.Name, holder.Lingering = seen.process.Name, seen.gone && at-seen.goneAt < lingerTime
+		holder.Name, holder.Lingering = seen.process.Name, seen.gone && (at-seen.goneAt < lingerTime || !s.orphanedKeeper)
 		if !w.Granted && seen.visible == nil && !seen.gone {
 			if value, set, err := proc.Getenv(process.PID, "CUDA_VISIBLE_DEVICES"); err == nil {
 				seen.visible = &Variable{value, set}
@@ -140,10 +148,11 @@ func (s *Sampler) place(w *watched, process gpu.Process, at time.Duration) {
 		}
 		holder.Visible = seen.visible
 		w.Holders = append(w.Holders, holder)
-	case seen.owner == phantom && seen.first < s.samples && w.Granted:
-		// Seen only once, it is most likely a stranger that ended between two looks.
-		holder.Gone = true
+	case seen.owner != phantom || !w.Granted:
+	case seen.first < s.samples:
 		w.phantoms = append(w.phantoms, holder)
+	default:
+		w.glimpsed = append(w.glimpsed, holder)
 	}
 }
 
@@ -160,31 +169,4 @@ func (s *Sampler) assemble(at time.Duration) Sample {
 	}
 	sample.Doubt = s.doubt(sample)
 	return sample
-}
-
-// Remains measures what is left after the command has ended. With no survivor
-// nothing can be, and the driver is not asked.
-func (s *Sampler) Remains(ctx context.Context, at time.Duration) Remains {
-	survivors := s.tree.Members()
-	if len(survivors) == 0 {
-		return Remains{}
-	}
-	s.read(ctx, at, true)
-	remains := Remains{Sample: Sample{At: at}}
-	for _, survivor := range survivors {
-		if seen := s.sightings[survivor.PID]; seen != nil && seen.owner == ours {
-			continue
-		}
-		open, _ := proc.HoldsGPU(survivor.PID)
-		// A monitor such as nvidia-smi has the device open too, but not CUDA.
-		if loaded, _ := proc.LoadedCUDA(survivor.PID); open && loaded {
-			remains.Keepers = append(remains.Keepers, Holder{PID: survivor.PID, Name: survivor.Name})
-		}
-	}
-	for _, w := range s.gpus {
-		usage := w.Usage
-		usage.Holders = slices.Concat(w.Holders, w.phantoms) // a phantom counts only if there is a keeper
-		remains.GPUs = append(remains.GPUs, usage)
-	}
-	return remains
 }

@@ -2,8 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 
-	"vramrun/internal/units"
 	"vramrun/internal/voice"
 )
 
@@ -11,18 +11,12 @@ import (
 // variable; two flags, or two variables, are a mistake.
 func (p *parser) reconcile() {
 	o := &p.options
-	// Bytes against a percentage can only be judged on a GPU, so there a variable gives way unseen.
-	mixed := !o.Mem.IsZero() && !o.Limit.IsZero() && (o.Mem.Percent > 0) != (o.Limit.Percent > 0)
-	if o.Limit.Below(o.Mem) || mixed && p.sources["mem"] != p.sources["limit"] && p.sources["limit"] == fromFlag {
-		switch p.loser("mem", "limit") {
-		case "mem":
-			o.Mem = units.Size{}
-		case "limit":
-			o.Limit = units.Size{}
-		default:
-			p.fail(voice.WithHint(fmt.Errorf("%s %s is below %s %s", p.spell("limit"), o.Limit, p.spell("mem"), o.Mem),
-				"raise --limit, or give it alone to book that much"))
-		}
+	if !o.Mem.IsZero() && !o.Limit.IsZero() {
+		o.MemYields, o.LimitYields = p.loser("mem", "limit") == "mem", p.loser("mem", "limit") == "limit"
+	}
+	if o.Limit.Below(o.Mem) && !o.MemYields && !o.LimitYields {
+		p.fail(voice.WithHint(fmt.Errorf("%s %s is below %s %s", p.spell("limit"), o.Limit, p.spell("mem"), o.Mem),
+			"raise --limit, or give it alone to book that much"))
 	}
 	if o.Mem.IsZero() {
 		o.Mem = o.Limit
@@ -38,5 +32,27 @@ func (p *parser) loser(a, b string) string {
 		return b
 	default:
 		return ""
+	}
+}
+
+var modeFlags = map[Mode]string{ShowStatus: "status", ShowDoctor: "doctor"}
+
+// modeOptions are the options of each mode but Run, which has all that are not flagOnly.
+var modeOptions = map[Mode][]string{
+	ShowStatus: {"status", "json", "watch", "interval", "quiet", "verbose"},
+	ShowDoctor: {"doctor", "json", "quiet", "verbose"},
+}
+
+// checkMode refuses a flag that would have no effect.
+func (p *parser) checkMode() {
+	mode := p.options.Mode
+	for _, o := range allOptions() {
+		switch {
+		case p.sources[o.name] != fromFlag:
+		case mode != Run && !slices.Contains(modeOptions[mode], o.name):
+			p.fail(fmt.Errorf("--%s does not go with --%s", o.name, modeFlags[mode]))
+		case mode == Run && slices.Contains(modeOptions[ShowStatus], o.name) && o.reach == flagOnly:
+			p.fail(voice.WithHint(fmt.Errorf("--%s goes only with --status", o.name), "for a run's result as JSON, use --report FILE"))
+		}
 	}
 }

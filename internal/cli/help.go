@@ -19,6 +19,7 @@ func Version() string {
 }
 
 const helpHead = `Usage: vramrun [OPTION]... [--] [NAME=VALUE]... COMMAND [ARG]...
+       vramrun --status | --doctor
 Wait for a GPU with enough memory, book it, and run COMMAND there.
 
   vramrun python train.py                  an idle GPU, whole

@@ -14,11 +14,13 @@ import (
 // Mode is what vramrun was asked to do.
 type Mode int
 
-// The modes.
+// The modes. Of several, the last here wins.
 const (
 	Run Mode = iota
-	ShowHelp
+	ShowStatus
+	ShowDoctor
 	ShowVersion
+	ShowHelp
 )
 
 // IDStyle is how CUDA_VISIBLE_DEVICES names GPUs.
@@ -36,7 +38,11 @@ type Options struct {
 	Mode Mode
 
 	// Mem is zero for an idle GPU, and Limit for no ceiling. A lone --limit is in both.
-	Mem, Limit  units.Size
+	Mem, Limit units.Size
+	// One of the two yields if it came from a variable, and proves to conflict
+	// with the other's flag. A percentage can be judged only on a GPU.
+	MemYields, LimitYields bool
+
 	GPUs        int
 	GPUsGiven   bool
 	Devices     selector.DeviceList
@@ -56,6 +62,8 @@ type Options struct {
 	Report string
 	Name   string
 	Level  voice.Level
+
+	JSON, Watch bool
 
 	// LedgerDir is empty, and DriverTimeout zero, for the defaults.
 	LedgerDir     string

@@ -33,9 +33,11 @@ type parser struct {
 func Parse(args []string, getenv func(string) string) (Options, error) {
 	p := &parser{options: defaults(), sources: map[string]source{}}
 	flags, words, syntaxErr := split(args)
+	// The variables tune runs, and a bad one must not keep anybody from --doctor.
+	inspecting := slices.ContainsFunc(flags, func(f flagUse) bool { return f.name == "status" || f.name == "doctor" })
 	for _, o := range allOptions() {
 		flagged := slices.ContainsFunc(flags, func(f flagUse) bool { return f.name == o.name })
-		if text := getenv(o.variable()); text != "" && o.reach != flagOnly && !flagged {
+		if text := getenv(o.variable()); text != "" && o.reach != flagOnly && !flagged && !inspecting {
 			p.apply(o, text, fromVariable)
 		}
 	}
@@ -47,10 +49,14 @@ func Parse(args []string, getenv func(string) string) (Options, error) {
 	}
 	p.readSettings(getenv)
 	p.reconcile()
-	if syntaxErr != nil {
+	p.checkMode()
+	switch {
+	case syntaxErr != nil:
 		p.fail(syntaxErr) // where the command starts is then anyone's guess
-	} else {
+	case p.options.Mode == Run:
 		p.takeCommand(words)
+	case len(words) > 0:
+		p.fail(fmt.Errorf("--%s takes no command, but %q follows it", modeFlags[p.options.Mode], words[0]))
 	}
 	return p.options, p.mistakes.ErrorOrNil()
 }

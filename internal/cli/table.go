@@ -9,14 +9,12 @@ import (
 	selector "vramrun/select"
 )
 
-// reach is where an option can be set, besides the command line.
+// reach limits where an option can be set. By default it has a variable, which a nested run sees too.
 type reach int
 
 const (
-	// inherited options have a variable, which a nested run sees too.
-	inherited reach = iota
 	// private options have a variable that is kept from the command.
-	private
+	private reach = iota + 1
 	flagOnly
 )
 
@@ -79,6 +77,12 @@ var groups = []group{
 		{name: "verbose", short: "v", help: "also the reason for each choice", set: setLevel(voice.Verbose)},
 	}},
 	{"Instead of a command", []option{
+		{name: "status", reach: flagOnly, help: "show the GPUs, who holds what, and the queue", set: setMode(ShowStatus)},
+		{name: "doctor", reach: flagOnly, help: "check this machine, with a remedy for each problem", set: setMode(ShowDoctor)},
+		{name: "json", reach: flagOnly, help: "either of those as JSON",
+			set: func(o *Options, text string) (err error) { o.JSON, err = parseSwitch(text); return }},
+		{name: "watch", reach: flagOnly, help: "keep refreshing --status",
+			set: func(o *Options, text string) (err error) { o.Watch, err = parseSwitch(text); return }},
 		{name: "help", short: "h", reach: flagOnly, help: "show this help", set: setMode(ShowHelp)},
 		{name: "version", reach: flagOnly, help: "show the version", set: setMode(ShowVersion)},
 	}},

@@ -77,8 +77,8 @@ func setLevel(level voice.Level) func(*Options, string) error {
 func setMode(mode Mode) func(*Options, string) error {
 	return func(o *Options, text string) error {
 		on, err := parseSwitch(text)
-		if on && o.Mode != ShowHelp {
-			o.Mode = mode
+		if on {
+			o.Mode = max(o.Mode, mode)
 		}
 		return err
 	}

@@ -53,6 +53,11 @@ func (d *Driver) IndicesReliable() bool {
 	return len(d.Faults) == 0 && !slices.ContainsFunc(d.Devices, Device.IsMIG)
 }
 
+// IndexReliable is IndicesReliable for one device, which only those before it can shift.
+func (d *Driver) IndexReliable(device Device) bool {
+	return !slices.ContainsFunc(d.Devices, Device.IsMIG) && !slices.ContainsFunc(d.Faults, func(f Fault) bool { return f.Index < device.Index })
+}
+
 type found struct {
 	Device
 	handle nvml.Device

@@ -15,7 +15,6 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
-	"vramrun/internal/units"
 	"vramrun/internal/voice"
 )
 
@@ -46,7 +45,7 @@ type Driver struct {
 	handles      map[string]nvml.Device
 	queryTimeout time.Duration
 	symbols      sync.Map // name to whether the library has it
-	hung         sync.Map // UUIDs with a call that timed out and has not returned
+	abandoned    sync.Map // UUID to the *call that was given up on and has not returned
 }
 
 // Open starts the driver and lists the GPUs. A timeout of 0 means the defaults.
@@ -112,8 +111,8 @@ func (d *Driver) has(symbol string) bool {
 	return found
 }
 
-// underWSL is true where Windows owns the GPU and keeps its own use of it out of sight.
-var underWSL = sync.OnceValue(func() bool {
+// UnderWSL reports true where Windows owns the GPU and keeps its own use of it out of sight.
+var UnderWSL = sync.OnceValue(func() bool {
 	_, err := os.Stat("/dev/dxg")
 	return err == nil
 })
@@ -137,45 +136,4 @@ func query[T any](ctx context.Context, d *Driver, uuid string, ask func(nvml.Dev
 		return none, fmt.Errorf("no device %s", uuid)
 	}
 	return bounded(ctx, d, uuid, d.queryTimeout, func() (T, error) { return ask(handle) })
-}
-
-// bounded abandons a call that takes too long. Until that call returns, others
-// on the same subject fail at once, so that stuck threads don't pile up.
-func bounded[T any](ctx context.Context, d *Driver, subject string, timeout time.Duration, call func() (T, error)) (T, error) {
-	var none T
-	if _, stuck := d.hung.Load(subject); stuck {
-		return none, ErrHung
-	}
-	var value T
-	var err error
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		defer func() {
-			if cause := recover(); cause != nil {
-				err = fmt.Errorf("the driver's answer could not be read: %v", cause)
-			}
-		}()
-		value, err = call()
-	}()
-
-	// Counting ticks, unlike one timer, leaves out time spent stopped by Ctrl-Z.
-	const ticks = 4
-	ticker := time.NewTicker(max(timeout/ticks, time.Millisecond))
-	defer ticker.Stop()
-	for range ticks {
-		select {
-		case <-done:
-			return value, err
-		case <-ctx.Done():
-			return none, context.Cause(ctx)
-		case <-ticker.C:
-		}
-	}
-	d.hung.Store(subject, true)
-	go func() {
-		<-done
-		d.hung.Delete(subject)
-	}()
-	return none, fmt.Errorf("%w within %s", ErrHung, units.Duration(timeout))
 }

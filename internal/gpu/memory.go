@@ -32,7 +32,7 @@ func (d *Driver) Memory(ctx context.Context, uuid string) (Memory, error) {
 	return query(ctx, d, uuid, func(handle nvml.Device) (Memory, error) {
 		if d.has("nvmlDeviceGetMemoryInfo_v2") {
 			if info, code := handle.GetMemoryInfo_v2(); code == nvml.SUCCESS && info.Total > 0 {
-				return plausible(info.Total-info.Reserved, info.Free, underWSL())
+				return plausible(info.Total-info.Reserved, info.Free, UnderWSL())
 			}
 		}
 		info, code := handle.GetMemoryInfo()

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
+	"vramrun/internal/cli"
 	"vramrun/internal/gpu"
+	"vramrun/internal/units"
 	"vramrun/internal/voice"
 	selector "vramrun/select"
 )
@@ -60,6 +63,11 @@ func (j *job) acquire() error {
 		}
 		return err
 	})
+	if o := &j.options; o.LimitYields && slices.ContainsFunc(j.grant.Slots, func(slot selector.Slot) bool {
+		return o.Limit.Of(slot.Memory.Usable) < o.Mem.Of(slot.Memory.Usable)
+	}) {
+		o.Limit = units.Size{}
+	}
 	if !errors.Is(err, gpu.ErrAbsent) {
 		return err
 	}
@@ -109,8 +117,11 @@ func (j *job) request() selector.Request {
 	o := j.options
 	request := selector.Request{
 		ID: j.id, Name: o.Name, Outer: os.Getenv(jobVariable),
-		Mem: o.Mem, Limit: o.Limit, Exclusive: o.Exclusive, Count: o.GPUs, Pack: o.Pack, Wait: o.Wait,
-		Devices: o.Devices, Model: o.Model,
+		Mem: o.Mem, MemYields: o.MemYields, Exclusive: o.Exclusive, Count: o.GPUs, Pack: o.Pack, Wait: o.Wait,
+		Devices: o.Devices, Model: o.Model, ByIndex: o.IDs == cli.IndexIDs,
+	}
+	if !o.LimitYields {
+		request.Limit = o.Limit
 	}
 	if visible, set := j.env.Lookup(visibleVariable); set {
 		request.Visible = &visible

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -37,13 +38,12 @@ var modesty = []struct {
 func (j *job) variables() ([]string, error) {
 	var assignments, uuids, indices []string
 	for _, slot := range j.grant.Slots {
-		if slot.IsMIG() && j.options.IDs == cli.IndexIDs {
-			return nil, voice.WithHint(fmt.Errorf("--ids index cannot name %s", slot.Label()), "a MIG instance needs --ids uuid, or auto")
-		}
 		uuids, indices = append(uuids, slot.UUID), append(indices, strconv.Itoa(slot.Index))
 	}
 	switch {
 	case len(uuids) == 0:
+	case j.options.IDs == cli.IndexIDs && j.grant.Renumbered:
+		return nil, voice.WithHint(errors.New("a GPU was lost during the wait, so an index could now mean another card"), "use --ids uuid, or auto")
 	case j.options.IDs == cli.UUIDs || j.options.IDs == cli.AutoIDs && j.grant.NeedsUUIDs:
 		assignments = append(assignments, visibleVariable+"="+strings.Join(uuids, ","))
 	default:

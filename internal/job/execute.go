@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"vramrun/internal/ledger"
-	"vramrun/internal/proc"
 	"vramrun/internal/report"
 	"vramrun/launch"
 	"vramrun/watch"
@@ -81,13 +80,4 @@ func (j *job) publish(pids []int, unmeasured bool) {
 	if err != nil {
 		j.voice.WarnOnce("ledger", "%v; other jobs may wait longer than they need to", err)
 	}
-}
-
-func memberIDs(tree *proc.Tree) []proc.ID {
-	members := tree.Members()
-	ids := make([]proc.ID, len(members))
-	for i, member := range members {
-		ids[i] = member.ID
-	}
-	return ids
 }

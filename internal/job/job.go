@@ -55,6 +55,8 @@ type job struct {
 type measures struct {
 	peaks    map[string]int64
 	findings []watch.Finding
+	// sampled is unset if the command ended before the first sample.
+	sampled bool
 }
 
 // ending is how a run ended, and why if the status is not the command's.

@@ -49,7 +49,7 @@ func (j *job) newMonitor(env launch.Env) *monitor {
 	}
 	ctx, cancel := context.WithTimeoutCause(context.Background(), driverPatience, errSlowDriver)
 	defer cancel()
-	tree := proc.NewTree(nil)
+	tree := proc.NewTree(proc.Info.IsMPSDaemon) // other jobs may be its clients
 	return &monitor{
 		job: j, sampler: watch.NewSampler(ctx, j.driver, j.driver.Devices, facts, tree), detectors: watch.Detectors(facts),
 		ceiling: guard.NewCeiling(j.options.Enforce), stopper: &stopper{job: j, tree: tree},
@@ -93,6 +93,7 @@ func (m *monitor) sample(ctx context.Context) {
 	sample := m.sampler.Sample(ctx, m.age())
 	switch {
 	case ctx.Err() == nil:
+		m.sampled = true
 		m.digest(sample)
 	case m.age()-sample.At > driverPatience:
 		// The command ended while the driver hung, so the job went unwatched.
@@ -163,7 +164,7 @@ func (m *monitor) survive(part string, work func()) {
 func (m *monitor) finish(ctx context.Context, ran time.Duration) measures {
 	m.cancel()
 	<-m.done
-	m.stopper.wait()
+	m.stopper.wait(ctx)
 	for _, detector := range m.detectors {
 		m.survive("a check", func() { m.note(detector.Finish(ran)...) })
 	}

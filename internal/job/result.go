@@ -15,6 +15,7 @@ func (j *job) writeReport(end ending) {
 	if j.reportFile == nil {
 		return
 	}
+	j.voice.Flush() // the report may be going to stderr too
 	content, err := report.JSON(j.report(end))
 	if err == nil {
 		err = j.reportFile.Write(content)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
@@ -73,7 +74,9 @@ func (j *job) sayClosing() {
 // peakOn is nil if the job went unmeasured: what little was seen may not be the peak.
 func (j *job) peakOn(slot selector.Slot) *int64 {
 	peak := j.measures.peaks[slot.UUID]
-	if j.measures.peaks == nil || j.found(watch.Unmeasured) {
+	const quickestContext = 100 * time.Millisecond
+	unseen := !j.measures.sampled && peak == 0 && j.ran > quickestContext
+	if j.measures.peaks == nil || unseen || j.found(watch.Unmeasured) {
 		return nil
 	}
 	return &peak

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"context"
 	"fmt"
 	"sync"
 
@@ -28,7 +29,7 @@ func (s *stopper) stop(reason watch.Kind) {
 	s.reason, s.done = reason, make(chan struct{})
 	go func() {
 		defer close(s.done)
-		survivors := proc.Stop(func() []proc.ID { return memberIDs(s.tree) }, s.job.options.Grace)
+		survivors := proc.Stop(s.members, s.job.options.Grace)
 		for _, id := range survivors {
 			s.job.voice.WarnOnce(fmt.Sprint("survivor ", id.PID), "%s could not be killed", proc.Describe(id.PID))
 		}
@@ -42,12 +43,25 @@ func (s *stopper) cause() watch.Kind {
 	return s.reason
 }
 
-// wait sees a stop through, so that no worker is left half-stopped. The grace bounds it.
-func (s *stopper) wait() {
+// wait sees a stop through, so that no worker is left half-stopped. The end of ctx ends the grace.
+func (s *stopper) wait(ctx context.Context) {
 	s.mu.Lock()
 	done := s.done
 	s.mu.Unlock()
-	if done != nil {
-		<-done
+	if done == nil {
+		return
 	}
+	select {
+	case <-done:
+	case <-ctx.Done():
+		proc.Stop(s.members, 0)
+	}
+}
+
+func (s *stopper) members() []proc.ID {
+	var ids []proc.ID
+	for _, member := range s.tree.Members() {
+		ids = append(ids, member.ID)
+	}
+	return ids
 }

@@ -28,8 +28,9 @@ const (
 type Record struct {
 	State State  `json:"state"`
 	Name  string `json:"name"`
-	// Parent is the job whose grant this one divides.
-	Parent string `json:"parent,omitempty"`
+	// Parent is the job whose grant this one divides, and Above are that job's own, nearest first.
+	Parent string   `json:"parent,omitempty"`
+	Above  []string `json:"above,omitempty"`
 
 	// PID is vramrun's own, and PIDs are those that the driver lists for the
 	// job. They are hints for attribution, never proof of life nor signalled.
@@ -67,7 +68,9 @@ type Share struct {
 	Usable int64 `json:"usable"`
 	// Outside is what outsiders held when the booking was made, and Peak is the
 	// most that an ended job held. They tell lingering memory from outsiders'.
+	// Hearsay counts the bookings through which Outside was handed down unmeasured.
 	Outside int64 `json:"outside,omitempty"`
+	Hearsay int   `json:"hearsay,omitempty"`
 	Peak    int64 `json:"peak,omitempty"`
 }
 

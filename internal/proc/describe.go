@@ -1,9 +1,7 @@
 package proc
 
 import (
-	"bytes"
 	"fmt"
-	"os"
 	"os/user"
 	"strconv"
 )
@@ -24,13 +22,4 @@ func Describe(pid int) string {
 		return fmt.Sprintf("pid %d", pid)
 	}
 	return fmt.Sprintf("pid %d (%s, %s)", pid, info.Name, UserName(uid))
-}
-
-// LoadedCUDA reports whether the process has the CUDA driver library mapped.
-func LoadedCUDA(pid int) (bool, error) {
-	if !Visible() {
-		return false, ErrInvisible
-	}
-	maps, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/maps")
-	return bytes.Contains(maps, []byte("/libcuda.so")), err
 }

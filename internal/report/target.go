@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -38,6 +40,10 @@ func Prepare(path string) (*Target, error) {
 }
 
 func prepare(path string) (*Target, error) {
+	if fd, named := descriptorOf(path); named {
+		stream, err := duplicate(fd)
+		return &Target{path: path, stream: stream}, err
+	}
 	info, err := os.Stat(path)
 	exists := err == nil
 	switch {
@@ -45,7 +51,7 @@ func prepare(path string) (*Target, error) {
 		return nil, err
 	case exists && info.IsDir() || strings.HasSuffix(path, "/"):
 		return nil, unix.EISDIR
-	case exists && (!info.Mode().IsRegular() || isDescriptor(path)):
+	case exists && !info.Mode().IsRegular():
 		stream, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 		return &Target{path: path, stream: stream}, err
 	case exists:
@@ -62,8 +68,24 @@ func prepare(path string) (*Target, error) {
 	return target, errors.Join(err, probe.Close(), os.Remove(probe.Name()))
 }
 
-func isDescriptor(path string) bool {
-	return strings.HasPrefix(path, "/dev/std") || strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/")
+func descriptorOf(path string) (fd int, named bool) {
+	if fd = slices.Index([]string{"/dev/stdin", "/dev/stdout", "/dev/stderr"}, path); fd >= 0 {
+		return fd, true
+	}
+	dir, number := filepath.Split(path)
+	fd, err := strconv.Atoi(number)
+	return fd, err == nil && (dir == "/dev/fd/" || dir == "/proc/self/fd/")
+}
+
+// duplicate shares an inherited descriptor's offset, which opening its path would not.
+func duplicate(fd int) (*os.File, error) {
+	flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	mode, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+	if err != nil || flags&unix.FD_CLOEXEC != 0 || mode&unix.O_ACCMODE == unix.O_RDONLY {
+		return nil, unix.EBADF
+	}
+	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
+	return os.NewFile(uintptr(copied), "inherited"), err
 }
 
 // followLinks finds the file to replace, which need not exist yet, so that a link to it stays one.
@@ -96,9 +118,17 @@ func (t *Target) Write(content []byte) error {
 
 func (t *Target) write(content []byte) error {
 	if t.stream != nil {
-		_ = t.stream.SetWriteDeadline(time.Now().Add(streamPatience)) // a file has none, and needs none
-		_, err := t.stream.Write(content)
-		return err
+		written := make(chan error, 1)
+		go func() {
+			_, err := t.stream.Write(content)
+			written <- err
+		}()
+		select {
+		case err := <-written:
+			return err
+		case <-time.After(streamPatience):
+			return errors.New("nobody is reading it")
+		}
 	}
 	draft, err := t.draft()
 	if err != nil {
@@ -115,6 +145,10 @@ func (t *Target) write(content []byte) error {
 	}
 	if err != nil {
 		_ = os.Remove(draft.Name()) // the first error is the one to tell
+	}
+	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EPERM) {
+		// A mount point, or another user's file in a sticky directory, can be written but not replaced.
+		return os.WriteFile(t.path, content, 0o666)
 	}
 	return err
 }

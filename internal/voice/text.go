@@ -26,24 +26,36 @@ func Printable(text string) string {
 	return out.String()
 }
 
-// Clip shortens printable text to fit this many terminal columns. It takes
-// every character past the alphabets as two columns wide, so it may cut early
-// but never late.
+// Clip shortens printable text to fit this many terminal columns.
 func Clip(text string, columns int) string {
 	used, cut := 0, 0
 	for offset, r := range text {
 		if used < columns {
 			cut = offset
 		}
-		used++
-		if r >= firstWideRune && !unicode.In(r, narrowSymbols) {
-			used++
-		}
-		if used > columns {
+		if used += runeWidth(r); used > columns {
 			return text[:cut] + "…"
 		}
 	}
 	return text
+}
+
+// Width is the terminal columns that printable text takes, at most.
+func Width(text string) int {
+	width := 0
+	for _, r := range text {
+		width += runeWidth(r)
+	}
+	return width
+}
+
+// runeWidth takes every character past the alphabets as wide. Exact tables
+// would cost every launch their start-up, to save a rare name a column.
+func runeWidth(r rune) int {
+	if r >= firstWideRune && !unicode.In(r, narrowSymbols) {
+		return 2
+	}
+	return 1
 }
 
 const firstWideRune = 0x1100

@@ -259,7 +259,7 @@ static void parse_pass(const char *source, bool driver_pass, struct machine *m, 
 
 struct machine *machine_parse(const char *source) {
 	struct machine *m = calloc(1, sizeof *m);
-	m->pid_offset = 5000000; // Above any real PID.
+	m->pid_offset = 4000000; // Possible, but above nearly any real PID.
 	struct device defaults = {
 		.name = "NVIDIA H100 80GB HBM3",
 		.memory = 80 * GiB, .reserved = 512 * MiB, .context = 300 * MiB,

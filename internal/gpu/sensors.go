@@ -1,0 +1,57 @@
+package gpu
+
+import (
+	"context"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+)
+
+// Sensors are a GPU's vital signs. One that it doesn't have is nil.
+type Sensors struct {
+	UtilizationPercent, Celsius, FanPercent *int
+	Watts, LimitWatts                       *int
+	// PowerState runs from 0, the fastest, to 15.
+	PowerState *int
+	Persistent *bool
+}
+
+// Sensors reads what it can.
+func (d *Driver) Sensors(ctx context.Context, uuid string) Sensors {
+	sensors, _ := query(ctx, d, uuid, func(handle nvml.Device) (Sensors, error) { // on an error they are all nil
+		s := Sensors{
+			UtilizationPercent: d.utilization(handle),
+			Celsius: sense(d, "nvmlDeviceGetTemperature", 1, func() (uint32, nvml.Return) {
+				return handle.GetTemperature(nvml.TEMPERATURE_GPU)
+			}),
+			FanPercent: sense(d, "nvmlDeviceGetFanSpeed", 1, handle.GetFanSpeed),
+			Watts:      sense(d, "nvmlDeviceGetPowerUsage", 1000, handle.GetPowerUsage),
+			LimitWatts: sense(d, "nvmlDeviceGetEnforcedPowerLimit", 1000, handle.GetEnforcedPowerLimit),
+		}
+		if state := sense(d, "nvmlDeviceGetPerformanceState", 1, handle.GetPerformanceState); state != nil && *state != int(nvml.PSTATE_UNKNOWN) {
+			s.PowerState = state
+		}
+		if mode := sense(d, "nvmlDeviceGetPersistenceMode", 1, handle.GetPersistenceMode); mode != nil {
+			s.Persistent = new(*mode == int(nvml.FEATURE_ENABLED))
+		}
+		return s, nil
+	})
+	return sensors
+}
+
+func (d *Driver) utilization(handle nvml.Device) *int {
+	return sense(d, "nvmlDeviceGetUtilizationRates", 1, func() (uint32, nvml.Return) {
+		rates, code := handle.GetUtilizationRates()
+		return rates.Gpu, code
+	})
+}
+
+func sense[T ~int32 | ~uint32](d *Driver, symbol string, perUnit int, read func() (T, nvml.Return)) *int {
+	if !d.has(symbol) {
+		return nil
+	}
+	value, code := read()
+	if code != nvml.SUCCESS {
+		return nil
+	}
+	return new((int(value) + perUnit/2) / perUnit)
+}

@@ -1,0 +1,42 @@
+package proc
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// Exists asks the kernel, since /proc may hide other users' processes.
+func Exists(pid int) bool {
+	_, err := unix.Getpgid(pid)
+	return pid > 0 && !errors.Is(err, unix.ESRCH)
+}
+
+// LoadedCUDA reports whether the process has the CUDA driver library mapped.
+func LoadedCUDA(pid int) bool {
+	if !Visible() {
+		return false
+	}
+	maps, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/maps") // unreadable is not proven
+	return bytes.Contains(maps, []byte("/libcuda.so"))
+}
+
+// UsesGPU reports whether the process is seen to be one that the driver could list.
+func UsesGPU(pid int) bool {
+	open, _ := HoldsGPU(pid)
+	return open || LoadedCUDA(pid)
+}
+
+// OffGPU reports whether it is certain that no process with this PID uses a GPU.
+// Another user's process is neither this nor UsesGPU.
+func OffGPU(pid int) bool {
+	open, err := HoldsGPU(pid)
+	return !Exists(pid) || err == nil && !open && !LoadedCUDA(pid)
+}
+
+// IsMPSDaemon reports whether the process is NVIDIA's MPS control daemon or one
+// of its servers. The kernel cuts both names short at the same place.
+func (i Info) IsMPSDaemon() bool { return i.Name == "nvidia-cuda-mps" }

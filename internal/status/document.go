@@ -1,0 +1,199 @@
+// Package status shows the machine: --status and --doctor. Each builds one
+// document, which is its JSON form, and draws its text from that. Neither
+// books a GPU or signals a process.
+package status
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"vramrun/internal/gpu"
+	"vramrun/internal/ledger"
+	"vramrun/internal/proc"
+	"vramrun/internal/report"
+	selector "vramrun/select"
+)
+
+// document is --status --json. A figure that isn't known is nil, never 0.
+type document struct {
+	Version int       `json:"version"`
+	Time    time.Time `json:"time"`
+	Devices []device  `json:"devices"`
+	Running []running `json:"running"`
+	Waiting []waiting `json:"waiting"`
+}
+
+type device struct {
+	Index   int     `json:"index"`
+	MIGSlot *int    `json:"mig_slot"`
+	UUID    *string `json:"uuid"`
+	Name    *string `json:"name"`
+	Error   *string `json:"error"`
+
+	UsableBytes *int64 `json:"usable_bytes"`
+	UsedBytes   *int64 `json:"used_bytes"`
+	FreeBytes   *int64 `json:"free_bytes"`
+	BookedBytes *int64 `json:"booked_bytes"`
+	RoomBytes   *int64 `json:"room_bytes"`
+	Unified     bool   `json:"unified_memory"`
+	Idle        bool   `json:"idle"`
+
+	UtilizationPercent *int      `json:"utilization_percent"`
+	Celsius            *int      `json:"temperature_celsius"`
+	FanPercent         *int      `json:"fan_percent"`
+	Watts              *int      `json:"power_watts"`
+	LimitWatts         *int      `json:"power_limit_watts"`
+	PowerState         *int      `json:"power_state"`
+	ComputeMode        *gpu.Mode `json:"compute_mode"`
+
+	// Processes is nil if the driver lists none.
+	Processes []process `json:"processes"`
+
+	label string
+}
+
+// process is a user of a GPU that is not known to be a vramrun job's.
+type process struct {
+	PID   int     `json:"pid"`
+	Name  *string `json:"name"`
+	User  *string `json:"user"`
+	Kind  string  `json:"kind"`
+	Bytes *int64  `json:"bytes"`
+}
+
+type job struct {
+	ID     string  `json:"job"`
+	Name   string  `json:"name"`
+	User   string  `json:"user"`
+	UID    int     `json:"uid"`
+	PID    *int    `json:"pid"`
+	Parent *string `json:"parent"`
+}
+
+type running struct {
+	job
+	RanSeconds float64   `json:"ran_seconds"`
+	Devices    []booking `json:"devices"`
+}
+
+type booking struct {
+	UUID        string `json:"uuid"`
+	Index       *int   `json:"index"`
+	Whole       bool   `json:"whole"`
+	BookedBytes int64  `json:"booked_bytes"`
+	HeldBytes   *int64 `json:"held_bytes"`
+}
+
+type waiting struct {
+	job
+	WaitedSeconds float64  `json:"waited_seconds"`
+	GPUs          int      `json:"gpus"`
+	MemBytes      *int64   `json:"mem_bytes"`
+	Whole         bool     `json:"whole"`
+	Candidates    []string `json:"candidates"`
+	State         string   `json:"state"`
+	Behind        []string `json:"behind"`
+	YieldsTo      *string  `json:"yields_to"`
+
+	need string
+}
+
+func readDocument(ctx context.Context, driver *gpu.Driver, l *ledger.Ledger) (document, error) {
+	overview, err := selector.Inspect(ctx, driver, l)
+	if err != nil {
+		return document{}, err
+	}
+	doc := document{Version: 1, Time: overview.Now.Truncate(time.Second), Devices: []device{}, Running: []running{}, Waiting: []waiting{}}
+	for _, view := range overview.GPUs {
+		doc.Devices = append(doc.Devices, describeDevice(view, driver.Sensors(ctx, view.Device.UUID)))
+	}
+	for _, fault := range driver.Faults {
+		doc.Devices = append(doc.Devices, device{Index: fault.Index, Error: new(fault.Err.Error()), label: gpu.Device{Index: fault.Index}.Label()})
+	}
+	slices.SortStableFunc(doc.Devices, func(a, b device) int { return a.Index - b.Index })
+	for _, view := range overview.Running {
+		doc.Running = append(doc.Running, describeRunning(view, driver, overview.Now))
+	}
+	for _, view := range overview.Waiting {
+		doc.Waiting = append(doc.Waiting, describeWaiting(view, overview.Now))
+	}
+	return doc, nil
+}
+
+func describeDevice(view selector.GPUView, sensors gpu.Sensors) device {
+	d := device{Index: view.Device.Index, UUID: &view.Device.UUID, Name: &view.Device.Name, label: view.Device.Label()}
+	if view.Device.IsMIG() {
+		d.MIGSlot = &view.Device.Slot
+	}
+	if view.Err != nil {
+		d.Error = new(view.Err.Error())
+		return d
+	}
+	d.UsableBytes, d.UsedBytes, d.FreeBytes = &view.Memory.Usable, new(view.Memory.Used()), &view.Memory.Free
+	d.BookedBytes, d.RoomBytes, d.Unified, d.Idle, d.ComputeMode = &view.Booked, &view.Room, view.Memory.Unified, view.Idle, &view.Mode
+	d.UtilizationPercent, d.Celsius, d.FanPercent = sensors.UtilizationPercent, sensors.Celsius, sensors.FanPercent
+	d.Watts, d.LimitWatts, d.PowerState = sensors.Watts, sensors.LimitWatts, sensors.PowerState
+	if view.Listed {
+		d.Processes = []process{}
+	}
+	for _, other := range view.Others {
+		d.Processes = append(d.Processes, describeProcess(other))
+	}
+	return d
+}
+
+func describeProcess(listed gpu.Process) process {
+	p := process{PID: listed.PID, Kind: "compute", Bytes: report.Known(listed.Bytes)}
+	switch {
+	case listed.MPSClient:
+		p.Kind = "mps-client"
+	case listed.Graphics:
+		p.Kind = "graphics"
+	}
+	if info, err := proc.Stat(listed.PID); err == nil {
+		p.Name = &info.Name
+	}
+	if uid, err := proc.Owner(listed.PID); err == nil {
+		p.User = new(proc.UserName(uid))
+	}
+	return p
+}
+
+func describeJob(entry ledger.Entry) job {
+	j := job{ID: entry.ID, Name: entry.Name, User: proc.UserName(entry.UID), UID: entry.UID, Parent: report.Known(entry.Parent)}
+	// People will kill this PID, so it is shown only if it is here and its owner's.
+	if uid, err := proc.Owner(entry.PID); err == nil && uid == entry.UID && entry.Namespace == proc.Namespace() {
+		j.PID = &entry.PID
+	}
+	return j
+}
+
+func describeRunning(view selector.JobView, driver *gpu.Driver, now time.Time) running {
+	r := running{job: describeJob(view.Entry), RanSeconds: report.Seconds(max(0, now.Sub(view.Started))), Devices: []booking{}}
+	for _, share := range view.Booked {
+		b := booking{UUID: share.UUID, Whole: share.Whole, BookedBytes: share.Bytes}
+		if device, visible := driver.Device(share.UUID); visible {
+			b.Index = &device.Index
+		}
+		if held, known := view.Held[share.UUID]; known {
+			b.HeldBytes = &held
+		}
+		r.Devices = append(r.Devices, b)
+	}
+	return r
+}
+
+func describeWaiting(view selector.WaiterView, now time.Time) waiting {
+	w := waiting{
+		job: describeJob(view.Entry), WaitedSeconds: report.Seconds(max(0, now.Sub(view.Arrived))), GPUs: view.Count,
+		Candidates: []string{}, State: view.Standing, Behind: report.List(view.Behind), YieldsTo: report.Known(view.YieldsTo), need: view.Need,
+	}
+	for _, option := range view.Options {
+		w.Candidates, w.Whole = append(w.Candidates, option.UUID), w.Whole || option.Whole
+		if w.MemBytes == nil || option.Bytes < *w.MemBytes {
+			w.MemBytes = report.Known(option.Bytes)
+		}
+	}
+	return w
+}

@@ -1,0 +1,155 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"vramrun/internal/gpu"
+	"vramrun/internal/units"
+	"vramrun/internal/voice"
+)
+
+const barWidth = 20
+
+func (doc document) draw(p *page) {
+	for _, d := range doc.Devices {
+		d.drawHeading(p)
+		if d.Error != nil {
+			continue
+		}
+		d.drawBar(p)
+		doc.drawHolders(p, d)
+	}
+	p.add()
+	if len(doc.Waiting) == 0 {
+		p.add("Nobody is waiting.")
+		return
+	}
+	p.add(p.paint(bold, "Queue"))
+	for i, w := range doc.Waiting {
+		p.add(cell(fmt.Sprintf("%3d", i+1), 5), cell(w.User, 10), " ", cell(w.title(), 28), " ", cell(w.need, 27), " ", cell(age(w.WaitedSeconds), 7))
+		p.add("     ", p.paint(faint, strings.TrimSpace(cell(doc.reason(w), pageWidth-5))))
+	}
+}
+
+func (d device) drawHeading(p *page) {
+	label := p.paint(bold, d.label) + "  "
+	width := pageWidth - len(d.label) - 2
+	if d.Error != nil {
+		p.add(label, p.paint(red, strings.TrimSpace(cell("unusable: "+*d.Error, width))))
+		return
+	}
+	var signs []string
+	sign := func(format string, value *int) {
+		if value != nil {
+			signs = append(signs, fmt.Sprintf(format, *value))
+		}
+	}
+	sign("%d%% busy", d.UtilizationPercent)
+	sign("%d°C", d.Celsius)
+	sign("fan %d%%", d.FanPercent)
+	if d.LimitWatts != nil {
+		sign("%d/"+strconv.Itoa(*d.LimitWatts)+" W", d.Watts)
+	} else {
+		sign("%d W", d.Watts)
+	}
+	sign("P%d", d.PowerState)
+	text := strings.Join(signs, "  ")
+	p.add(label, cell(*d.Name, max(1, width-voice.Width(text)-1)), " ", text)
+}
+
+// drawBar shows memory in use (#), booked and not yet in use (+), and on offer (.).
+func (d device) drawBar(p *page) {
+	usable, used, room := max(*d.UsableBytes, 1), *d.UsedBytes, *d.RoomBytes
+	cells := func(bytes int64) int { return int(min(barWidth, (bytes*barWidth+usable-1)/usable)) }
+	usedCells := cells(used)
+	takenCells := max(usedCells, cells(usable-room))
+	bar := p.paint(red, strings.Repeat("#", usedCells)) + p.paint(yellow, strings.Repeat("+", takenCells-usedCells)) +
+		p.paint(green, strings.Repeat(".", barWidth-takenCells))
+	gib := func(bytes int64) float64 { return float64(bytes) / float64(units.GiB) }
+	figures := fmt.Sprintf("%.1f used + %.1f booked, %.1f of %.1f GiB free", gib(used), gib(max(0, usable-room-used)), gib(room), gib(usable))
+	if d.Idle {
+		figures += ", idle"
+	}
+	p.add("  [", bar, "] ", cell(figures, pageWidth-barWidth-5))
+	if *d.ComputeMode != gpu.Shared {
+		p.add("  ", p.paint(yellow, "compute mode: "+string(*d.ComputeMode)))
+	}
+	if d.Unified {
+		p.add("  ", p.paint(faint, "the figures are of system memory, which this GPU shares"))
+	}
+}
+
+func (doc document) drawHolders(p *page, d device) {
+	row := func(user, what, amount, note string) {
+		p.add("     ", cell(user, 10), " ", cell(what, 28), " ", cell(amount, 27), " ", cell(note, 7))
+	}
+	for _, r := range doc.Running {
+		for _, b := range r.Devices {
+			if b.UUID != *d.UUID {
+				continue
+			}
+			booked := " of " + units.Bytes(b.BookedBytes) + " booked"
+			if b.Whole {
+				booked = ", booked whole"
+			}
+			row(r.User, r.title(), amount(b.HeldBytes)+booked, age(r.RanSeconds))
+		}
+	}
+	for _, other := range d.Processes {
+		user, what, kind := "?", fmt.Sprint("pid ", other.PID), other.Kind
+		if other.User != nil && other.Name != nil {
+			user, what = *other.User, what+" ("+*other.Name+")"
+		}
+		if kind == "compute" {
+			kind = "outsider"
+		}
+		row(user, what, amount(other.Bytes)+", "+kind, "")
+	}
+}
+
+func (j job) title() string {
+	if j.Parent != nil {
+		return "- " + j.Name // part of a job above it
+	}
+	return j.Name
+}
+
+func (doc document) reason(w waiting) string {
+	switch w.State {
+	case "starting":
+		return "starting"
+	case "stopped":
+		return "stopped or silent, so it holds nobody up"
+	case "outsiders":
+		return "waits for programs that don't use vramrun, and holds nobody up"
+	case "lapsed":
+		return "nothing ahead of it has ended for a long time, so others may pass"
+	}
+	var ahead []string
+	for _, r := range doc.Running {
+		if slices.Contains(w.Behind, r.ID) {
+			ahead = append(ahead, r.User+"'s "+r.Name)
+		}
+	}
+	switch at := slices.IndexFunc(doc.Waiting, func(other waiting) bool { return w.YieldsTo != nil && other.ID == *w.YieldsTo }); {
+	case at >= 0:
+		return fmt.Sprintf("would fit, but the room is kept for the %s in the queue", voice.Ordinal(at+1))
+	case len(ahead) > 0:
+		return "behind " + voice.List(ahead, 2)
+	default:
+		return "waits for memory to be freed"
+	}
+}
+
+func amount(bytes *int64) string {
+	if bytes == nil {
+		return "unknown"
+	}
+	return units.Bytes(*bytes)
+}
+
+func age(seconds float64) string { return units.Duration(time.Duration(seconds) * time.Second) }

@@ -1,0 +1,181 @@
+package status
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"vramrun/internal/cli"
+	"vramrun/internal/gpu"
+	"vramrun/internal/ledger"
+	"vramrun/internal/proc"
+	"vramrun/internal/units"
+	"vramrun/internal/voice"
+	"vramrun/launch"
+	selector "vramrun/select"
+	"vramrun/watch"
+)
+
+func examine(ctx context.Context, options cli.Options) []check {
+	l := ledger.At(options.LedgerDir)
+	driver, err := gpu.Open(ctx, options.DriverTimeout)
+	if err != nil {
+		return []check{
+			problem("driver", err, "install the NVIDIA driver, or give the container --gpus; --cpu-fallback runs a job without one"),
+			examineLedger(l),
+		}
+	}
+	version, err := driver.Version(ctx)
+	if err != nil {
+		version = "of unknown version"
+	}
+	checks := []check{passed("driver", "NVIDIA driver "+version)}
+	checks = append(checks, examineGPUs(ctx, driver)...)
+	attribution := examineAttribution(ctx, driver, version)
+	checks = append(checks, attribution)
+	checks = append(checks, examinePersistence(ctx, driver)...)
+	checks = append(checks, examineLedger(l), examineMPS())
+	return append(checks, examineEnforcement(attribution)...)
+}
+
+func examineGPUs(ctx context.Context, driver *gpu.Driver) []check {
+	const remedy = "see what nvidia-smi says of it, and look for Xid errors in dmesg"
+	var checks []check
+	for _, fault := range driver.Faults {
+		checks = append(checks, warning("gpu", fmt.Sprintf("GPU %d cannot be used: %v", fault.Index, fault.Err), remedy))
+	}
+	var working []gpu.Device
+	for _, device := range driver.Devices {
+		memory, err := driver.Memory(ctx, device.UUID)
+		if err != nil {
+			checks = append(checks, warning("gpu", fmt.Sprintf("%s cannot be used: %v", device.Label(), err), remedy))
+			continue
+		}
+		message := fmt.Sprintf("%s: %s, %s", device.Label(), device.Name, units.Bytes(memory.Usable))
+		if memory.Unified {
+			message += " of system memory"
+		}
+		switch mode, _ := driver.Mode(ctx, device.UUID); mode {
+		case gpu.Prohibited:
+			checks = append(checks, warning("gpu", message+", is in prohibited mode and is never chosen",
+				fmt.Sprintf("if that is not meant, as root: nvidia-smi -i %d -c DEFAULT", device.Index)))
+			continue
+		case gpu.Exclusive:
+			message += ", takes one process at a time"
+		}
+		checks, working = append(checks, passed("gpu", message)), append(working, device)
+	}
+	return append(checks, examinePool(driver, working))
+}
+
+func examinePool(driver *gpu.Driver, working []gpu.Device) check {
+	var request selector.Request
+	if visible, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
+		request.Visible = &visible
+	}
+	pool, err := selector.Pool(request, driver)
+	if err != nil {
+		return problem("pool", err, "unset it, or list nvidia-smi's indices in it")
+	}
+	usable := slices.DeleteFunc(pool, func(device gpu.Device) bool { return !slices.Contains(working, device) })
+	if len(usable) == 0 {
+		return problem("pool", errors.New("no allowed GPU can be used"), "mend one of those above")
+	}
+	if request.Visible != nil {
+		return passed("pool", fmt.Sprintf("CUDA_VISIBLE_DEVICES=%s allows %s", *request.Visible, voice.Count(len(usable), "GPU")))
+	}
+	return passed("pool", "jobs may use "+voice.Count(len(usable), "GPU"))
+}
+
+// examineAttribution goes by the processes that are listed now, and only
+// without any by the driver's version, which doesn't always tell.
+func examineAttribution(ctx context.Context, driver *gpu.Driver, version string) check {
+	const name, consequence = "processes", ", so jobs are unmeasured"
+	var listed []gpu.Process
+	var failure error
+	for _, device := range driver.Devices {
+		processes, err := driver.Processes(ctx, device.UUID)
+		if errors.Is(err, gpu.ErrUnsupported) {
+			failure = fmt.Errorf("%s: %w", device.Label(), err)
+		}
+		listed = append(listed, processes...)
+	}
+	every := func(test func(gpu.Process) bool) bool {
+		return len(listed) > 0 && !slices.ContainsFunc(listed, func(p gpu.Process) bool { return !test(p) })
+	}
+	var major int
+	_, _ = fmt.Sscanf(version, "%d", &major) // an unknown version is as doubtful as an old one
+
+	switch {
+	case failure != nil:
+		return warning(name, failure.Error()+consequence, "upgrade the driver")
+	case !proc.Visible():
+		return warning(name, "/proc does not show this PID namespace"+consequence, "mount one that does")
+	case gpu.UnderWSL() || every(func(p gpu.Process) bool { return p.Unknown }):
+		return warning(name, "the driver gives no figure for a process's memory"+consequence, "none under WSL2 or on Jetson; bookings still hold")
+	case every(func(p gpu.Process) bool { return p.Bytes == 0 }):
+		return warning(name, "the driver lists every process with 0 bytes"+consequence, watch.ContainerRemedy)
+	case proc.InHostNamespace():
+		return passed(name, "the driver's PIDs are this namespace's")
+	case every(func(p gpu.Process) bool { return proc.OffGPU(p.PID) }):
+		return warning(name, "the driver's PIDs are another namespace's"+consequence, watch.ContainerRemedy)
+	case slices.ContainsFunc(listed, func(p gpu.Process) bool { return p.Bytes > 0 && proc.UsesGPU(p.PID) }):
+		return passed(name, "in a container, and the driver translates its PIDs")
+	case major >= firstTranslatingDriver:
+		return passed(name, "in a container; this driver should translate PIDs, and each run checks")
+	default:
+		return warning(name, "in a container, where this driver probably gives no figures for processes; each run checks", watch.ContainerRemedy)
+	}
+}
+
+const firstTranslatingDriver = 565
+
+func examinePersistence(ctx context.Context, driver *gpu.Driver) []check {
+	var on, off []string
+	for _, device := range driver.Devices {
+		if persistent := driver.Sensors(ctx, device.UUID).Persistent; persistent != nil && *persistent {
+			on = append(on, device.Label())
+		} else if persistent != nil {
+			off = append(off, device.Label())
+		}
+	}
+	switch {
+	case len(off) > 0:
+		return []check{warning("persistence", "off on "+voice.List(off, 8)+", so each launch may wait seconds for the driver", "as root, enable the nvidia-persistenced service")}
+	case len(on) > 0:
+		return []check{passed("persistence", "on")}
+	default:
+		return []check{passed("persistence", "these devices have no such mode")}
+	}
+}
+
+func examineLedger(l *ledger.Ledger) check {
+	mode, err := l.Check()
+	switch {
+	case err != nil:
+		return problem("ledger", err, "")
+	case mode&0o777 != 0o777:
+		return warning("ledger", fmt.Sprintf("%s has mode %o, so other users' jobs can't book", l.Dir(), mode.Perm()), "as its owner: chmod 1777 "+l.Dir())
+	case mode&os.ModeSticky == 0:
+		return warning("ledger", l.Dir()+" lets any user delete another's booking", "as its owner: chmod 1777 "+l.Dir())
+	default:
+		return passed("ledger", l.Dir()+" is open to every user")
+	}
+}
+
+func examineMPS() check {
+	path, err := launch.Resolve("nvidia-cuda-mps-control", os.Environ())
+	if err != nil {
+		return passed("mps", "nvidia-cuda-mps-control is not on PATH")
+	}
+	return passed("mps", path+" is installed")
+}
+
+func examineEnforcement(attribution check) []check {
+	if attribution.Result != fine {
+		return []check{warning("ceiling", "--enforce poll and warn need figures for processes", *attribution.Remedy)}
+	}
+	return []check{passed("ceiling", "--enforce poll and warn will work")}
+}
