@@ -59,6 +59,9 @@ func (q *queuer) wait(ctx context.Context) (*Grant, error) {
 	if err := q.publish(q.record); err != nil {
 		return nil, err
 	}
+	if q.request.OnQueued != nil {
+		q.request.OnQueued()
+	}
 	q.bell, _ = q.ledger.NewBell(q.request.ID, q.rung) // without one it polls for itself
 	defer func() {
 		q.bell.Close()

@@ -50,6 +50,9 @@ type Request struct {
 	Model   string
 	// ByIndex allows only GPUs that an index can name.
 	ByIndex bool
+
+	// OnQueued, if set, is called once the request has its place in the queue.
+	OnQueued func()
 }
 
 // Grant is what a job was given.

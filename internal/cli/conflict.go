@@ -35,9 +35,9 @@ func (p *parser) loser(a, b string) string {
 	}
 }
 
-var modeFlags = map[Mode]string{ShowStatus: "status", ShowDoctor: "doctor"}
+var modeFlags = map[Mode]string{RunBatch: "batch", ShowStatus: "status", ShowDoctor: "doctor"}
 
-// modeOptions are the options of each mode but Run, which has all that are not flagOnly.
+// modeOptions are the options of each mode that runs no job.
 var modeOptions = map[Mode][]string{
 	ShowStatus: {"status", "json", "watch", "interval", "quiet", "verbose"},
 	ShowDoctor: {"doctor", "json", "quiet", "verbose"},
@@ -49,9 +49,9 @@ func (p *parser) checkMode() {
 	for _, o := range allOptions() {
 		switch {
 		case p.sources[o.name] != fromFlag:
-		case mode != Run && !slices.Contains(modeOptions[mode], o.name):
+		case mode > RunBatch && !slices.Contains(modeOptions[mode], o.name):
 			p.fail(fmt.Errorf("--%s does not go with --%s", o.name, modeFlags[mode]))
-		case mode == Run && slices.Contains(modeOptions[ShowStatus], o.name) && o.reach == flagOnly:
+		case mode <= RunBatch && slices.Contains(modeOptions[ShowStatus], o.name) && o.reach == flagOnly:
 			p.fail(voice.WithHint(fmt.Errorf("--%s goes only with --status", o.name), "for a run's result as JSON, use --report FILE"))
 		}
 	}

@@ -17,6 +17,7 @@ type Mode int
 // The modes. Of several, the last here wins.
 const (
 	Run Mode = iota
+	RunBatch
 	ShowStatus
 	ShowDoctor
 	ShowVersion
@@ -65,6 +66,10 @@ type Options struct {
 
 	JSON, Watch bool
 
+	Batch BatchOptions
+	// Flags are the options given on the command line, in order.
+	Flags []Flag
+
 	// LedgerDir is empty, and DriverTimeout zero, for the defaults.
 	LedgerDir     string
 	DriverTimeout time.Duration
@@ -73,6 +78,9 @@ type Options struct {
 	Assignments []string
 	Command     []string
 }
+
+// Flag is an option's long name, and the value that it was given.
+type Flag struct{ Name, Value string }
 
 func defaults() Options {
 	return Options{GPUs: 1, Wait: selector.Forever, IDs: AutoIDs, Enforce: guard.Auto, Grace: 5 * time.Second}

@@ -43,6 +43,7 @@ func Parse(args []string, getenv func(string) string) (Options, error) {
 	}
 	for _, f := range flags {
 		p.apply(f.option, f.text, fromFlag)
+		p.options.Flags = append(p.options.Flags, Flag{f.name, f.text})
 	}
 	if p.options.Mode == ShowHelp || p.options.Mode == ShowVersion {
 		return p.options, nil
@@ -50,6 +51,7 @@ func Parse(args []string, getenv func(string) string) (Options, error) {
 	p.readSettings(getenv)
 	p.reconcile()
 	p.checkMode()
+	p.checkBatch()
 	switch {
 	case syntaxErr != nil:
 		p.fail(syntaxErr) // where the command starts is then anyone's guess

@@ -76,6 +76,7 @@ var groups = []group{
 		{name: "quiet", short: "q", help: "errors only", set: setLevel(voice.Quiet)},
 		{name: "verbose", short: "v", help: "also the reason for each choice", set: setLevel(voice.Verbose)},
 	}},
+	batchGroup,
 	{"Instead of a command", []option{
 		{name: "status", reach: flagOnly, help: "show the GPUs, who holds what, and the queue", set: setMode(ShowStatus)},
 		{name: "doctor", reach: flagOnly, help: "check this machine, with a remedy for each problem", set: setMode(ShowDoctor)},

@@ -120,6 +120,7 @@ func (j *job) request() selector.Request {
 		Mem: o.Mem, MemYields: o.MemYields, Exclusive: o.Exclusive, Count: o.GPUs, Pack: o.Pack, Wait: o.Wait,
 		Devices: o.Devices, Model: o.Model, ByIndex: o.IDs == cli.IndexIDs,
 	}
+	request.OnQueued = j.tellBatchOfWait
 	if !o.LimitYields {
 		request.Limit = o.Limit
 	}

@@ -37,6 +37,8 @@ type job struct {
 	voice      *voice.Voice
 	supervisor *launch.Supervisor
 	ledger     *ledger.Ledger
+	// batch is the batch that this job is a line of, if any.
+	batch batchLink
 
 	// env is the command's, before the grant's variables are added.
 	env        launch.Env
@@ -73,11 +75,13 @@ func Run(options cli.Options, usage error) launch.Status {
 		id: ledger.NewID(), options: options, supervisor: launch.NewSupervisor(),
 		voice: voice.New(os.Stderr, options.Level), ledger: ledger.At(options.LedgerDir),
 	}
+	j.joinBatch()
 	end := j.run(usage)
 	if end.err != nil {
 		j.voice.Fail(end.err)
 	}
 	j.writeReport(end)
+	j.tellBatchOfEnd(end)
 	j.voice.Flush()
 	return end.status
 }
@@ -102,6 +106,7 @@ func (j *job) run(usage error) ending {
 	if j.options.DryRun {
 		return j.printVariables(variables)
 	}
+	j.tellBatchOfStart()
 	return j.execute(withAssignments(j.env, variables))
 }
 
