@@ -122,7 +122,7 @@ func (c *card) outsiders() int64 {
 
 // maxHearsay is how often a figure for outsiders is handed from one job to the
 // next before it must be measured afresh, in case they have left meanwhile.
-const maxHearsay = 8
+const maxHearsay = 2
 
 // estimateOutsiders takes what ended jobs may have left behind for theirs, but
 // not below what outsiders held when those jobs started.

@@ -1,0 +1,129 @@
+package selector
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"vramrun/internal/units"
+)
+
+const (
+	alice = iota
+	bob
+	carol
+)
+
+func expectRunning(t *testing.T, w *world, why string, job *modelJob, want bool) {
+	t.Helper()
+	if w.settle(); job.isRunning() != want {
+		t.Fatalf("%s: running is %v, want %v", why, job.isRunning(), want)
+	}
+}
+
+func TestUsersTakeTurns(t *testing.T) {
+	w := newWorld(1)
+	w.run(alice, 0)
+	for _, user := range []int{alice, alice, alice, alice, bob, bob, carol} {
+		w.arrive(user, 0, 1)
+	}
+	var order []int
+	for len(w.waiting) > 0 {
+		w.end(w.running[0], 0)
+		order = append(order, w.settle()[0].user)
+	}
+	if want := []int{alice, bob, carol, alice, bob, alice, alice}; !slices.Equal(order, want) {
+		t.Errorf("the order is %v, want %v", order, want)
+	}
+}
+
+func TestSmallJobsFillOnlyTheGapThatABigOneLeaves(t *testing.T) {
+	w := newWorld(1)
+	first := w.run(alice, 30)
+	big := w.arrive(bob, 70, 1)
+	expectRunning(t, w, "10 GiB fits beside the 70", w.arrive(carol, 10, 1), true)
+	expectRunning(t, w, "a second 10 would not", w.arrive(carol, 10, 1), false)
+	w.end(first, 0)
+	expectRunning(t, w, "the job ahead has ended", big, true)
+}
+
+func TestUnattributedMemoryIsNotAnOutsiders(t *testing.T) {
+	w := newWorld(1)
+	w.run(alice, 30).foreign = true
+	w.arrive(bob, 75, 1)
+	expectRunning(t, w, "the big waiter still holds", w.arrive(carol, 10, 1), false)
+}
+
+func TestLingeringMemoryIsNotAnOutsiders(t *testing.T) {
+	w := newWorld(1)
+	first := w.run(alice, 30)
+	big, small := w.arrive(bob, 75, 1), w.arrive(carol, 10, 1)
+	w.end(first, time.Second)
+	expectRunning(t, w, "the memory is still in use", big, false)
+	expectRunning(t, w, "the big waiter still holds", small, false)
+	w.pass(time.Second)
+	expectRunning(t, w, "the memory is back", big, true)
+}
+
+func TestAWaiterThatOnlyOutsidersBlockHoldsNobodyUp(t *testing.T) {
+	w := newWorld(1)
+	w.outsiders["gpu0"] = 30 * units.GiB
+	big := w.arrive(alice, 75, 1)
+	for range 5 {
+		small := w.arrive(bob, 40, 1)
+		expectRunning(t, w, "even just after a job as large as the outsider", small, true)
+		w.end(small, 0)
+	}
+	passer := w.run(bob, 10)
+	clear(w.outsiders)
+	expectRunning(t, w, "with the outsider gone it holds again", w.arrive(bob, 1, 1), false)
+	w.end(passer, 0)
+	expectRunning(t, w, "its turn", big, true)
+}
+
+func TestASilentWaiterHoldsNobodyUp(t *testing.T) {
+	w := newWorld(1)
+	stopped := w.arrive(alice, 0, 1)
+	stopped.silent = true
+	expectRunning(t, w, "the GPU is free", w.arrive(bob, 0, 1), true)
+}
+
+func TestAHoldBehindANotebookLapsesAndReturns(t *testing.T) {
+	w := newWorld(8)
+	w.run(alice, 10, "gpu0") // the notebook
+	mortal := w.run(alice, 10, "gpu1")
+	w.arrive(bob, 0, 8)
+	small := w.arrive(carol, 10, 1)
+	w.pass(holdLapse - time.Minute)
+	expectRunning(t, w, "all eight are held", small, false)
+	w.pass(2 * time.Minute)
+	expectRunning(t, w, "the hold has lapsed", small, true)
+
+	w.end(small, 0)
+	expectRunning(t, w, "a passer's end is no progress", w.arrive(carol, 10, 1), true)
+	w.end(mortal, 0)
+	expectRunning(t, w, "the hold is back", w.arrive(carol, 10, 1), false)
+}
+
+func TestOneSpareGPUIsKeptInCaseAJobNeverEnds(t *testing.T) {
+	w := newWorld(3)
+	var first []*modelJob
+	for _, uuid := range w.gpus {
+		first = append(first, w.run(alice, 10, uuid))
+	}
+	whole := w.arrive(bob, 0, 1)
+	expectRunning(t, w, "it can do without one of three", w.arrive(carol, 10, 1, "gpu2"), true)
+	expectRunning(t, w, "but not two", w.arrive(carol, 10, 1, "gpu1"), false)
+	w.end(first[1], 0)
+	expectRunning(t, w, "the job on gpu0 never ends", whole, true)
+}
+
+func TestAServersClientGetsPastAWaiterForTheServer(t *testing.T) {
+	w := newWorld(1)
+	w.run(alice, 40)
+	w.arrive(bob, 0, 1)
+	client := w.arrive(alice, 5, 1)
+	expectRunning(t, w, "at first the waiter holds", client, false)
+	w.pass(holdLapse + time.Second)
+	expectRunning(t, w, "the hold has lapsed", client, true)
+}

@@ -1,0 +1,230 @@
+package selector
+
+import (
+	"flag"
+	"math/bits"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"vramrun/internal/ledger"
+	"vramrun/internal/units"
+)
+
+// The seed is fixed so that a failure repeats. -rapid.seed=0 -rapid.checks=N explores further.
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "150", "rapid.steps": "60", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+// troubles are what a history may contain besides arrivals, allocations and ends.
+type troubles struct{ outsiders, unattributed, lingering, racing bool }
+
+func drawArrival(t *rapid.T, w *world, trouble troubles) *modelJob {
+	gpus := rapid.SliceOfNDistinct(rapid.SampledFrom(w.gpus), 1, -1, rapid.ID).Draw(t, "gpus")
+	size := rapid.SampledFrom([]int64{0, 5, 10, 20, 30, 45, 70}).Draw(t, "GiB")
+	job := w.arrive(rapid.IntRange(0, 2).Draw(t, "user"), size, rapid.IntRange(1, len(gpus)).Draw(t, "count"), gpus...)
+	job.pack = rapid.Bool().Draw(t, "pack")
+	job.foreign = trouble.unattributed && rapid.Bool().Draw(t, "unattributed")
+	return job
+}
+
+func drawRunning(t *rapid.T, w *world) *modelJob {
+	if len(w.running) == 0 {
+		t.Skip("nothing runs")
+	}
+	return w.running[rapid.IntRange(0, len(w.running)-1).Draw(t, "job")]
+}
+
+func drawHeld(t *rapid.T, job *modelJob) int64 {
+	return job.booked[0].Bytes / 4 * rapid.Int64Range(0, 4).Draw(t, "quarters")
+}
+
+// play makes a random history, admitting and then checking after each event.
+func play(t *rapid.T, trouble troubles, check func(*world)) *world {
+	w := newWorld(rapid.IntRange(1, 4).Draw(t, "cards"))
+	arrive := func(t *rapid.T) { drawArrival(t, w, trouble) }
+	events := map[string]func(*rapid.T){
+		"arrive": arrive, "arrive too": arrive,
+		"allocate or free": func(t *rapid.T) { job := drawRunning(t, w); job.held = drawHeld(t, job) },
+		"tick":             func(*rapid.T) { w.pass(2 * time.Second) },
+		"end": func(t *rapid.T) {
+			var linger time.Duration
+			if trouble.lingering && rapid.Bool().Draw(t, "lingers") {
+				linger = time.Second
+			}
+			w.end(drawRunning(t, w), linger)
+		},
+		"": func(*rapid.T) { w.settle(); check(w) },
+	}
+	if trouble.outsiders {
+		events["outsider"] = func(t *rapid.T) {
+			uuid := rapid.SampledFrom(w.gpus).Draw(t, "gpu")
+			unpromised := cardSize - w.promised(uuid) + w.outsiders[uuid]
+			w.outsiders[uuid] = unpromised / 2 * rapid.Int64Range(0, 2).Draw(t, "halves")
+		}
+	}
+	if trouble.racing {
+		events["change between driver calls"] = func(t *rapid.T) {
+			job := drawRunning(t, w)
+			drawArrival(t, w, trouble)
+			before := w.state()
+			job.held = drawHeld(t, job)
+			w.admit(straddle(before, w.state(), rapid.Bool().Draw(t, "free is read late")))
+		}
+	}
+	t.Repeat(events)
+	return w
+}
+
+// straddle is a reading whose two process lists fall either side of a change.
+func straddle(before, after state, freeIsLate bool) state {
+	for uuid, c := range after.cards {
+		if !freeIsLate {
+			c.free = before.cards[uuid].free
+		}
+		for i, earlier := range before.cards[uuid].tenants {
+			c.tenants[i].heldLow = min(c.tenants[i].heldLow, earlier.heldLow)
+			c.tenants[i].heldHigh = max(c.tenants[i].heldHigh, earlier.heldHigh)
+		}
+	}
+	return after
+}
+
+var everyTrouble = troubles{outsiders: true, unattributed: true, lingering: true, racing: true}
+
+func TestNeverOverbooked(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		play(t, everyTrouble, func(w *world) {
+			for _, uuid := range w.gpus {
+				if promised := w.promised(uuid); promised > cardSize {
+					t.Fatalf("%s is promised %s", uuid, units.Bytes(promised))
+				}
+			}
+		})
+	})
+}
+
+func TestAWaiterStartsWhenThoseAheadHaveEnded(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		play(t, troubles{unattributed: true, lingering: true}, func(w *world) {
+			if slices.ContainsFunc(w.gpus, func(uuid string) bool { return w.lingering(uuid) > 0 }) {
+				return
+			}
+			for _, job := range w.waiting {
+				ahead := func(other *modelJob) bool { return other.isAhead(job) }
+				if !slices.ContainsFunc(w.running, ahead) && !slices.ContainsFunc(w.waiting, ahead) {
+					t.Fatalf("%s waits behind nothing", job.id)
+				}
+			}
+		})
+	})
+}
+
+func TestNoDeadlock(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := play(t, everyTrouble, func(*world) {})
+		clear(w.outsiders)
+		for w.pass(time.Minute); len(w.waiting) > 0; w.end(drawRunning(t, w), 0) {
+			if w.settle(); len(w.running) == 0 {
+				t.Fatalf("%d wait, and nothing runs", len(w.waiting))
+			}
+		}
+	})
+}
+
+// Whatever came before, and however others keep arriving, everyone who waits now gets a turn.
+func TestNoStarvation(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := play(t, everyTrouble, func(*world) {})
+		clear(w.outsiders)
+		patient := slices.Clone(w.waiting)
+		for ends := 0; slices.ContainsFunc(patient, func(job *modelJob) bool { return job.booked == nil }); ends++ {
+			if ends > 64*(len(patient)+1) {
+				t.Fatalf("some of %d waiters still wait after %d jobs have ended", len(patient), ends)
+			}
+			for user := 10; user < 13; user++ {
+				if !slices.ContainsFunc(w.waiting, func(job *modelJob) bool { return job.user == user }) {
+					w.arrive(user, 10, 1)
+				}
+			}
+			w.pass(time.Second / 4)
+			for _, job := range w.settle() {
+				job.held = job.booked[0].Bytes
+			}
+			if len(w.running) > 0 {
+				w.end(w.running[0], time.Second/2)
+			}
+		}
+	})
+}
+
+func TestEachUsersWaitersKeepTheirOrder(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		play(t, everyTrouble, func(w *world) {
+			for i, later := range w.waiting {
+				for _, earlier := range w.waiting[:i] {
+					if earlier.user == later.user && !earlier.before(later.rank) {
+						t.Fatalf("%s has got ahead of %s", later.id, earlier.id)
+					}
+				}
+			}
+		})
+	})
+}
+
+// The oracle tries every set of GPUs against the rule as the manual states it.
+func TestNothingWaitsThatCouldStart(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		play(t, troubles{}, func(w *world) {
+			for _, job := range w.waiting {
+				for set := range uint(1) << len(job.options) {
+					if bits.OnesCount(set) == job.count && w.mayStart(job, set) {
+						t.Fatalf("%s could start on the options %b", job.id, set)
+					}
+				}
+			}
+		})
+	})
+}
+
+func (w *world) mayStart(job *modelJob, set uint) bool {
+	trial := *job
+	trial.started = w.now.Add(time.Second)
+	for i, option := range job.options {
+		if set>>i&1 == 0 {
+			continue
+		}
+		if option.Whole {
+			option.Bytes = cardSize
+		}
+		if w.promised(option.UUID)+option.Bytes > cardSize {
+			return false
+		}
+		trial.booked = append(trial.booked, option)
+	}
+	return !slices.ContainsFunc(w.waiting, func(earlier *modelJob) bool {
+		return earlier.before(job.rank) &&
+			viable(earlier, append(slices.Clone(w.running), &trial)) < min(viable(earlier, w.running), earlier.count+1)
+	})
+}
+
+// viable counts the GPUs on which a waiter will fit when those ahead of it have ended.
+func viable(job *modelJob, running []*modelJob) int {
+	return len(slices.DeleteFunc(slices.Clone(job.options), func(option ledger.Share) bool {
+		var passers int64
+		for _, other := range running {
+			if !other.isAhead(job) {
+				passers += other.bookedOn(option.UUID)
+			}
+		}
+		return passers+option.Bytes > cardSize || option.Whole && passers > 0
+	}))
+}
