@@ -2,21 +2,20 @@ package watch
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"vramrun/internal/gpu"
 	"vramrun/internal/voice"
 )
 
-// Kind names a finding in options, messages and reports.
-type Kind string
-
-// The kinds of finding.
 const (
-	Leak        Kind = "leak"
-	WrongDevice Kind = "wrong-device"
-	Limit       Kind = "limit"
-	Unmeasured  Kind = "unmeasured"
+	// slowStart is how long processes may take to put their GPUs to use.
+	slowStart = 10 * time.Minute
+	// shortestJudged is the shortest run that is judged at its end.
+	shortestJudged = 10 * time.Second
+	// longestGap is more than adaptive sampling ever leaves between two samples.
+	longestGap = 10 * time.Second
 )
 
 // Finding is something that the user should know about a job's GPU memory.
@@ -36,8 +35,10 @@ type Job struct {
 	Grants []Grant
 	// Visible is the CUDA_VISIBLE_DEVICES that the command was given.
 	Visible string
-	// Limited is set if the job has a ceiling.
-	Limited bool
+	// IdleAfter is how long memory may be held with no GPU work.
+	IdleAfter time.Duration
+	// Interval is the chosen time between samples, or 0.
+	Interval time.Duration
 }
 
 // Grant is a job's part of one GPU.
@@ -45,6 +46,21 @@ type Grant struct {
 	Device gpu.Device
 	// Memory is the GPU's, just before the job started.
 	Memory gpu.Memory
+	// Limit is 0 for no ceiling.
+	Booked, Limit int64
+}
+
+// watched is how much of the time between two samples counts. The rest may have been spent under Ctrl-Z.
+func (j Job) watched(gap time.Duration) time.Duration { return min(gap, max(longestGap, 2*j.Interval)) }
+
+// GrantOn finds the job's part of a GPU.
+func (j Job) GrantOn(uuid string) (Grant, bool) {
+	for _, grant := range j.Grants {
+		if grant.Device.UUID == uuid {
+			return grant, true
+		}
+	}
+	return Grant{}, false
 }
 
 func (j Job) grantLabels() string {
@@ -64,7 +80,10 @@ type Detector interface {
 
 // Detectors returns a fresh set for a job.
 func Detectors(job Job) []Detector {
-	return []Detector{&wrongDevice{job: job}, &unmeasured{job: job}}
+	return []Detector{
+		&wrongDevice{job: job}, &unmeasured{job: job}, &overBooking{job: job}, &idle{lulls: Lulls{Job: job}},
+		&growth{job: job}, newContexts(), &unusedDevice{job: job, uses: map[string]use{}},
+	}
 }
 
 // NameHolders writes "pid 4242 (python) and pid 4243 (python)".
@@ -77,6 +96,13 @@ func NameHolders(holders []Holder) string {
 		}
 	}
 	return voice.List(names, 4)
+}
+
+// distinct keeps one holder for each process, which may be on several GPUs.
+func distinct(holders []Holder) []Holder {
+	holders = slices.Clone(holders)
+	slices.SortStableFunc(holders, func(a, b Holder) int { return a.PID - b.PID })
+	return slices.CompactFunc(holders, func(a, b Holder) bool { return a.PID == b.PID })
 }
 
 func pidsOf(holders []Holder) []int {

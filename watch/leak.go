@@ -56,7 +56,7 @@ func Leaks(remains Remains) []Finding {
 		if len(dead) > 0 {
 			finding.Message += fmt.Sprintf("; nvidia-smi shows it under %s, which is no live process here, because a forked worker keeps the device open", NameHolders(dead))
 		}
-		finding.Hint = fmt.Sprintf("run `kill %s`", joinPIDs(finding.PIDs))
+		finding.Hint = fmt.Sprintf("run `kill %s`, or add --reap next time", joinPIDs(finding.PIDs))
 		findings = append(findings, finding)
 	}
 	return findings

@@ -2,7 +2,6 @@ package watch
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"vramrun/internal/units"
@@ -10,7 +9,7 @@ import (
 
 // OverLimit is the finding for a verdict that the job is over its ceiling on one GPU.
 func OverLimit(at time.Duration, usage Usage, limit int64, stopping bool) Finding {
-	holders := slices.DeleteFunc(slices.Clone(usage.Holders), func(h Holder) bool { return h.Bytes == 0 || h.Lingering })
+	holders := usage.live()
 	heldText, limitText := units.Pair(usage.Held(), limit)
 	message := fmt.Sprintf("%s is held on %s by %s, over the ceiling of %s", heldText, usage.Device.Label(), NameHolders(holders), limitText)
 	if stopping {

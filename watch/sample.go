@@ -6,6 +6,8 @@
 package watch
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"vramrun/internal/gpu"
@@ -26,9 +28,24 @@ type Usage struct {
 	Device  gpu.Device
 	Granted bool
 	Holders []Holder
-	// Memory is the whole GPU's. It is read less often than the holders.
-	Memory gpu.Memory
+	// These are read less often than the holders. Memory is the whole GPU's, and
+	// so is Utilization, in percent, which is 0 unless the job is Working.
+	Memory      gpu.Memory
+	Activity    Activity
+	Utilization int
 }
+
+// Activity is whether a job has lately worked on a GPU.
+type Activity int
+
+// The activities.
+const (
+	// Untold: the job held nothing there, or the driver doesn't say, as under MIG.
+	Untold Activity = iota
+	Resting
+	// Working includes work that can't be told from a stranger's.
+	Working
+)
 
 // Holder is one of the job's processes on one GPU.
 type Holder struct {
@@ -40,6 +57,8 @@ type Holder struct {
 	// Gone is set once the process has ended, and Lingering unless a forked
 	// worker is then seen to keep its memory: the driver is just slow to free it.
 	Gone, Lingering bool
+	// Working is set if the driver has lately seen this very process work.
+	Working bool
 	// Visible is the CUDA_VISIBLE_DEVICES that it was started with. It is read
 	// only on a GPU that was not granted, and is nil if it could not be.
 	Visible *Variable
@@ -70,6 +89,11 @@ func (u Usage) Held() int64 {
 	return held
 }
 
+// live returns the holders that count in Held.
+func (u Usage) live() []Holder {
+	return slices.DeleteFunc(slices.Clone(u.Holders), func(h Holder) bool { return h.Bytes == 0 || h.Lingering })
+}
+
 // PIDs lists the processes that hold memory on the GPU.
 func (u Usage) PIDs() []int {
 	var pids []int
@@ -88,4 +112,8 @@ func (s Sample) Held() int64 {
 		held += usage.Held()
 	}
 	return held
+}
+
+func (s Sample) fullest() Usage {
+	return slices.MaxFunc(s.GPUs, func(a, b Usage) int { return cmp.Compare(a.Held(), b.Held()) })
 }

@@ -13,6 +13,8 @@ import (
 type Driver interface {
 	Processes(ctx context.Context, uuid string) ([]gpu.Process, error)
 	Memory(ctx context.Context, uuid string) (gpu.Memory, error)
+	Utilization(ctx context.Context, uuid string) (int, error)
+	WorkersSince(ctx context.Context, uuid string, mark uint64) (gpu.Workers, error)
 }
 
 const (
@@ -55,6 +57,9 @@ type watched struct {
 	// phantoms have been listed twice running. One in glimpsed has been listed
 	// once, and is most likely a stranger that ended between two looks.
 	phantoms, glimpsed []Holder
+	// workers are the PIDs that worked between the last two surveys, up to workMark.
+	workers  []int
+	workMark uint64
 }
 
 // NewSampler is called just before the command starts, and notes who is on the GPUs already.
@@ -118,6 +123,10 @@ func (s *Sampler) read(ctx context.Context, at time.Duration, survey bool) {
 			if memory, err := s.driver.Memory(ctx, w.Device.UUID); err == nil {
 				w.Memory = memory
 			}
+			s.readActivity(ctx, w, processes)
+		}
+		for i, holder := range w.Holders {
+			w.Holders[i].Working = slices.Contains(w.workers, holder.PID)
 		}
 	}
 	if complete {

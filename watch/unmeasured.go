@@ -48,7 +48,7 @@ func (d *unmeasured) report(doubt *Doubt, at time.Duration) []Finding {
 	}
 	d.reported = true
 	consequence := ", so this job's memory is not checked"
-	if d.job.Limited {
+	if d.job.Grants[0].Limit > 0 {
 		consequence += " and its ceiling is not watched"
 	}
 	return []Finding{{Kind: Unmeasured, At: at, Message: doubt.Cause + consequence, Hint: doubt.Remedy}}

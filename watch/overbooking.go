@@ -1,0 +1,36 @@
+package watch
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"vramrun/internal/units"
+)
+
+type overBooking struct {
+	job      Job
+	reported []string
+}
+
+func (d *overBooking) Observe(sample Sample) []Finding {
+	var findings []Finding
+	for _, usage := range sample.GPUs {
+		grant, granted := d.job.GrantOn(usage.Device.UUID)
+		held := usage.Held()
+		// Where the booking is the ceiling, the limit finding says it all.
+		if !granted || held <= grant.Booked || grant.Limit > 0 && grant.Limit <= grant.Booked || slices.Contains(d.reported, usage.Device.UUID) {
+			continue
+		}
+		d.reported = append(d.reported, usage.Device.UUID)
+		heldText, bookedText := units.Pair(held, grant.Booked)
+		findings = append(findings, Finding{
+			Kind: OverBooking, At: sample.At, Device: usage.Device.UUID, PIDs: pidsOf(usage.live()), Bytes: held,
+			Message: fmt.Sprintf("%s is held on %s by %s, over the %s booked", heldText, usage.Device.Label(), NameHolders(usage.live()), bookedText),
+			Hint:    fmt.Sprintf("a neighbour may be counting on that memory; book at least -m %s, or use -m auto", units.FlagAtLeast(held)),
+		})
+	}
+	return findings
+}
+
+func (*overBooking) Finish(time.Duration) []Finding { return nil }
