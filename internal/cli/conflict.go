@@ -18,9 +18,11 @@ func (p *parser) reconcile() {
 		p.fail(voice.WithHint(fmt.Errorf("%s %s is below %s %s", p.spell("limit"), o.Limit, p.spell("mem"), o.Mem),
 			"raise --limit, or give it alone to book that much"))
 	}
-	if o.Mem.IsZero() {
+	if o.Mem.IsZero() && !o.MemAuto {
 		o.Mem = o.Limit
 	}
+	p.reconcileKinds("fail-on", &o.FailOn)
+	p.reconcileKinds("stop-on", &o.StopOn)
 }
 
 // loser is the option that came from a variable when the other is a flag, or else "".

@@ -30,7 +30,7 @@ Wait for a GPU with enough memory, book it, and run COMMAND there.
 const helpFoot = `
 SIZE is like 20G, 512M or 50%; DURATION like 30s, 10m or 2d. Options have
 variables too: --mem is VRAMRUN_MEM. The exit status is the command's, or 75 the
-wait ran out, 123 the ceiling, 125 vramrun's error, 126 or 127 cannot be run.
+wait ran out, 122 a finding, 123 the ceiling, 125 our error, 126/127 can't run.
 `
 
 // Help is the text that --help prints.

@@ -9,6 +9,7 @@ import (
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
 	selector "vramrun/select"
+	"vramrun/watch"
 )
 
 // Mode is what vramrun was asked to do.
@@ -44,6 +45,9 @@ type Options struct {
 	// with the other's flag. A percentage can be judged only on a GPU.
 	MemYields, LimitYields bool
 
+	// MemAuto asks for a Mem from the history.
+	MemAuto bool
+
 	GPUs        int
 	GPUsGiven   bool
 	Devices     selector.DeviceList
@@ -60,9 +64,14 @@ type Options struct {
 	// Interval is zero for adaptive sampling.
 	Interval time.Duration
 
-	Report string
-	Name   string
-	Level  voice.Level
+	IdleAfter              time.Duration
+	Reap                   bool
+	FailOn, StopOn, Ignore watch.Kinds
+
+	Report, Trace, Plot string
+	Name                string
+	NameGiven           bool
+	Level               voice.Level
 
 	JSON, Watch bool
 
@@ -83,5 +92,5 @@ type Options struct {
 type Flag struct{ Name, Value string }
 
 func defaults() Options {
-	return Options{GPUs: 1, Wait: selector.Forever, IDs: AutoIDs, Enforce: guard.Auto, Grace: 5 * time.Second}
+	return Options{GPUs: 1, Wait: selector.Forever, IDs: AutoIDs, Enforce: guard.Auto, Grace: 5 * time.Second, IdleAfter: 10 * time.Minute}
 }

@@ -7,6 +7,7 @@ import (
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
 	selector "vramrun/select"
+	"vramrun/watch"
 )
 
 // reach limits where an option can be set. By default it has a variable, which a nested run sees too.
@@ -39,8 +40,7 @@ type group struct {
 
 var groups = []group{
 	{"Choosing GPUs", []option{
-		{name: "mem", short: "m", value: "SIZE", reach: private, help: "memory to book on each GPU (default: an idle GPU, whole)",
-			set: func(o *Options, text string) (err error) { o.Mem, err = units.ParseSize(text); return }},
+		{name: "mem", short: "m", value: "SIZE", reach: private, help: "memory to book on each GPU, or auto (default: a whole GPU)", set: setMem},
 		{name: "gpus", short: "n", value: "N", reach: private, help: "how many GPUs, or all (default 1)", set: setGPUs},
 		{name: "devices", short: "d", value: "LIST", help: "only these: indices, ranges or UUIDs",
 			set: func(o *Options, text string) (err error) { o.Devices, err = selector.ParseDeviceList(text); return }},
@@ -68,10 +68,21 @@ var groups = []group{
 			set: func(o *Options, text string) (err error) { o.Grace, err = units.ParseDuration(text); return }},
 		{name: "interval", value: "DURATION", help: "between samples (default: adaptive)",
 			set: func(o *Options, text string) (err error) { o.Interval, err = positiveDuration(text); return }},
+		{name: "idle-after", value: "DURATION", help: "when unused memory becomes a finding (10m)",
+			set: func(o *Options, text string) (err error) { o.IdleAfter, err = positiveDuration(text); return }},
+		{name: "reap", help: "stop what the command leaves holding GPU memory",
+			set: func(o *Options, text string) (err error) { o.Reap, err = parseSwitch(text); return }},
+		{name: "fail-on", value: "KINDS", help: "exit 122 on these findings", set: addKinds(func(o *Options) *watch.Kinds { return &o.FailOn })},
+		{name: "stop-on", value: "KINDS", help: "stop the job on these, and exit 122", set: addKinds(func(o *Options) *watch.Kinds { return &o.StopOn })},
+		{name: "ignore", value: "KINDS", help: "say nothing of these", set: addKinds(func(o *Options) *watch.Kinds { return &o.Ignore })},
 	}},
 	{"Output", []option{
 		{name: "report", value: "FILE", reach: private, help: "write the result as JSON; %j is the job's id",
 			set: func(o *Options, text string) (err error) { o.Report, err = nonEmpty(text); return }},
+		{name: "trace", value: "FILE", reach: private, help: "stream the samples as CSV",
+			set: func(o *Options, text string) (err error) { o.Trace, err = nonEmpty(text); return }},
+		{name: "plot", value: "FILE", reach: private, help: "draw memory over time as SVG",
+			set: func(o *Options, text string) (err error) { o.Plot, err = nonEmpty(text); return }},
 		{name: "name", value: "TEXT", help: "what other users see (default: program and script)", set: setName},
 		{name: "quiet", short: "q", help: "errors only", set: setLevel(voice.Quiet)},
 		{name: "verbose", short: "v", help: "also the reason for each choice", set: setLevel(voice.Verbose)},

@@ -40,6 +40,14 @@ func positiveDuration(text string) (time.Duration, error) {
 	return duration, err
 }
 
+func setMem(o *Options, text string) (err error) {
+	o.Mem = units.Size{}
+	if o.MemAuto = strings.EqualFold(text, "auto"); !o.MemAuto {
+		o.Mem, err = units.ParseSize(text)
+	}
+	return err
+}
+
 func setGPUs(o *Options, text string) error {
 	o.GPUsGiven = true
 	if strings.EqualFold(text, "all") {
@@ -58,6 +66,7 @@ func setName(o *Options, text string) (err error) {
 	if len(text) > longestName {
 		return fmt.Errorf("the name is %d bytes long; the most is %d", len(text), longestName)
 	}
+	o.NameGiven = true
 	o.Name, err = nonEmpty(text)
 	return err
 }

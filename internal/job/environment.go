@@ -57,7 +57,8 @@ func (j *job) variables() ([]string, error) {
 		assignments = append(assignments, "VRAMRUN_DIR="+j.ledger.Dir()) // a nested run may start elsewhere
 	}
 
-	shared := slices.ContainsFunc(j.grant.Slots, func(slot selector.Slot) bool { return !slot.Whole })
+	// A first run under -m auto must show its own size, not the card's.
+	shared := j.options.MemAuto || slices.ContainsFunc(j.grant.Slots, func(slot selector.Slot) bool { return !slot.Whole })
 	for _, setting := range modesty {
 		chosen := slices.ContainsFunc(setting.unless, func(name string) bool { _, set := j.env.Lookup(name); return set })
 		if shared && !chosen {

@@ -7,7 +7,6 @@ import (
 	"vramrun/internal/ledger"
 	"vramrun/internal/report"
 	"vramrun/launch"
-	"vramrun/watch"
 )
 
 // refreshEvery bounds how long a deleted ledger goes without this job's booking.
@@ -31,17 +30,18 @@ func (j *job) execute(env launch.Env) ending {
 	defer stopRefreshing()
 	go j.keepBooking(ctx)
 
-	end := ending{outcome: report.Finished, status: process.Status()}
+	status := process.Status()
 	j.ran = m.age()
 	// The command has its status, so a signal now only cuts the rest short.
 	_ = j.interruptibly(func(ctx context.Context) error {
 		j.measures = m.finish(ctx, j.ran)
 		return nil
 	})
-	j.sayClosing()
-	if m.stopper.cause() == watch.Limit {
-		j.voice.Announce("the command was stopped at its ceiling of %s", j.options.Limit)
-		return ending{outcome: report.Ceiling, status: launch.Status{Code: ExitCeiling}}
+	end, why := j.judge(status, m.stopper.cause())
+	j.remember(end)
+	j.sayClosing(end)
+	if why != "" {
+		j.voice.Announce("%s", why)
 	}
 	return end
 }

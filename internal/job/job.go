@@ -7,7 +7,6 @@ package job
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -27,6 +26,7 @@ import (
 // The exit statuses that are vramrun's own.
 const (
 	ExitWaitOver = 75
+	ExitFinding  = 122
 	ExitCeiling  = 123
 	ExitError    = 125
 )
@@ -41,9 +41,9 @@ type job struct {
 	batch batchLink
 
 	// env is the command's, before the grant's variables are added.
-	env        launch.Env
-	path       string
-	reportFile *report.Target
+	env     launch.Env
+	path    string
+	outputs outputs
 
 	driver *gpu.Driver
 	// grant is empty for a run on the CPU.
@@ -51,6 +51,8 @@ type job struct {
 
 	waited, ran time.Duration
 	measures    measures
+	// recorder is nil unless the command started, with --trace or --plot.
+	recorder *recorder
 }
 
 // measures is what watching a job came to.
@@ -59,6 +61,9 @@ type measures struct {
 	findings []watch.Finding
 	// sampled is unset if the command ended before the first sample.
 	sampled bool
+	// unmeasured is set even if that finding is ignored, and heldBack if an allocation was refused.
+	unmeasured, heldBack bool
+	lull                 watch.Lull
 }
 
 // ending is how a run ended, and why if the status is not the command's.
@@ -80,7 +85,7 @@ func Run(options cli.Options, usage error) launch.Status {
 	if end.err != nil {
 		j.voice.Fail(end.err)
 	}
-	j.writeReport(end)
+	j.writeOutputs(end)
 	j.tellBatchOfEnd(end)
 	j.voice.Flush()
 	return end.status
@@ -90,6 +95,7 @@ func (j *job) run(usage error) ending {
 	if err := j.check(usage); err != nil {
 		return failure(err)
 	}
+	j.recall()
 	began := time.Now()
 	err := j.acquire()
 	j.waited = time.Since(began)
@@ -120,12 +126,7 @@ func (j *job) check(usage error) error {
 			mistakes = multierror.Append(mistakes, hintCommand(err, j.options.Command[0]))
 		}
 	}
-	if j.options.Report != "" && !j.options.DryRun {
-		var err error
-		if j.reportFile, err = report.Prepare(report.ExpandPath(j.options.Report, j.id)); err != nil {
-			mistakes = multierror.Append(mistakes, fmt.Errorf("--report: %w", err))
-		}
-	}
+	mistakes = multierror.Append(mistakes, j.prepareOutputs())
 	if mistakes.ErrorOrNil() != nil && usage == nil {
 		// The request itself is sound, so its faults can be told in the same breath.
 		mistakes = multierror.Append(mistakes, j.vet())

@@ -8,18 +8,14 @@ import (
 
 	"vramrun/guard"
 	"vramrun/internal/proc"
+	"vramrun/internal/report"
 	"vramrun/internal/units"
 	"vramrun/launch"
 	"vramrun/watch"
 )
 
-const (
-	// driverPatience is how long one look at the GPUs may delay the start or the exit.
-	driverPatience = time.Second
-	// Workers get this long to follow their command out before they are a leak.
-	settleTime  = 2 * time.Second
-	settleCheck = 25 * time.Millisecond
-)
+// driverPatience is how long one look at the GPUs may delay the start or the exit.
+const driverPatience = time.Second
 
 // monitor samples a running job and passes each sample on: to the ceiling
 // first, then to the detectors and the ledger. Its state belongs to its
@@ -36,16 +32,22 @@ type monitor struct {
 	done   chan struct{}
 
 	measures
-	pids       []int
-	unmeasured bool
+	lulls watch.Lulls
+	// pids and doubted are as last published.
+	pids    []int
+	doubted bool
+	// ended is set once the command has.
+	ended bool
 }
 
 // newMonitor is called just before the command starts.
 func (j *job) newMonitor(env launch.Env) *monitor {
-	facts := watch.Job{Limited: !j.options.Limit.IsZero()}
+	facts := watch.Job{IdleAfter: j.options.IdleAfter, Interval: j.options.Interval}
 	facts.Visible, _ = env.Lookup(visibleVariable)
 	for _, slot := range j.grant.Slots {
-		facts.Grants = append(facts.Grants, watch.Grant{Device: slot.Device, Memory: slot.Memory})
+		facts.Grants = append(facts.Grants, watch.Grant{
+			Device: slot.Device, Memory: slot.Memory, Booked: slot.Booked, Limit: j.options.Limit.Of(slot.Memory.Usable),
+		})
 	}
 	ctx, cancel := context.WithTimeoutCause(context.Background(), driverPatience, errSlowDriver)
 	defer cancel()
@@ -53,7 +55,7 @@ func (j *job) newMonitor(env launch.Env) *monitor {
 	return &monitor{
 		job: j, sampler: watch.NewSampler(ctx, j.driver, j.driver.Devices, facts, tree), detectors: watch.Detectors(facts),
 		ceiling: guard.NewCeiling(j.options.Enforce), stopper: &stopper{job: j, tree: tree},
-		done: make(chan struct{}), measures: measures{peaks: map[string]int64{}},
+		done: make(chan struct{}), measures: measures{peaks: map[string]int64{}}, lulls: watch.Lulls{Job: facts},
 	}
 }
 
@@ -62,7 +64,7 @@ var errSlowDriver = fmt.Errorf("the driver did not answer within %s", units.Dura
 func (m *monitor) age() time.Duration { return time.Since(m.began) }
 
 func (m *monitor) start(process *launch.Process) {
-	m.began = time.Now()
+	m.began, m.job.recorder = time.Now(), m.job.newRecorder(m.lulls.Job)
 	var ctx context.Context
 	ctx, m.cancel = context.WithCancel(context.Background())
 	go func() {
@@ -103,18 +105,28 @@ func (m *monitor) sample(ctx context.Context) {
 
 func (m *monitor) digest(sample watch.Sample) {
 	m.guard(sample)
+	m.notePeaks(sample)
+	m.detect(sample)
+	m.lulls.Observe(sample)
+	if m.job.recorder != nil {
+		m.job.recorder.record(sample)
+	}
+
 	var pids []int
 	for _, usage := range sample.GPUs {
-		m.peaks[usage.Device.UUID] = max(m.peaks[usage.Device.UUID], usage.Held())
 		pids = append(pids, usage.PIDs()...)
 	}
-	m.detect(sample)
-
 	slices.Sort(pids)
 	pids = slices.Compact(pids)
-	if unmeasured := sample.Doubt != nil; unmeasured != m.unmeasured || !slices.Equal(pids, m.pids) {
-		m.pids, m.unmeasured = pids, unmeasured
-		m.job.publish(pids, unmeasured)
+	if doubted := sample.Doubt != nil; doubted != m.doubted || !slices.Equal(pids, m.pids) {
+		m.pids, m.doubted = pids, doubted
+		m.job.publish(pids, doubted)
+	}
+}
+
+func (m *monitor) notePeaks(sample watch.Sample) {
+	for _, usage := range sample.GPUs {
+		m.peaks[usage.Device.UUID] = max(m.peaks[usage.Device.UUID], usage.Held())
 	}
 }
 
@@ -129,7 +141,7 @@ func (m *monitor) guard(sample watch.Sample) {
 		limit := m.job.options.Limit.Of(usage.Memory.Usable)
 		action := m.ceiling.Judge(usage.Device.UUID, usage.Held(), limit)
 		if action == guard.Stop {
-			m.stopper.stop(watch.Limit)
+			m.stopper.stop(watch.Limit, report.Ceiling)
 		}
 		if action != guard.Allow {
 			m.note(watch.OverLimit(sample.At, usage, limit, action == guard.Stop))
@@ -140,13 +152,6 @@ func (m *monitor) guard(sample watch.Sample) {
 func (m *monitor) detect(sample watch.Sample) {
 	for _, detector := range m.detectors {
 		m.survive("a check", func() { m.note(detector.Observe(sample)...) })
-	}
-}
-
-func (m *monitor) note(findings ...watch.Finding) {
-	for _, finding := range findings {
-		m.findings = append(m.findings, finding)
-		m.job.sayFinding(finding)
 	}
 }
 
@@ -164,32 +169,11 @@ func (m *monitor) survive(part string, work func()) {
 func (m *monitor) finish(ctx context.Context, ran time.Duration) measures {
 	m.cancel()
 	<-m.done
+	m.ended, m.lull = true, m.lulls.Longest
 	m.stopper.wait(ctx)
 	for _, detector := range m.detectors {
 		m.survive("a check", func() { m.note(detector.Finish(ran)...) })
 	}
-	m.survive("the check for leaks", func() { m.note(m.settle(ctx)...) })
+	m.survive("the check for leaks", func() { m.checkLeaks(ctx) })
 	return m.measures
-}
-
-// settle returns the leaks that outlast settleTime, or at once if there are none.
-func (m *monitor) settle(ctx context.Context) []watch.Finding {
-	deadline := time.Now().Add(settleTime)
-	for {
-		look, cancel := context.WithTimeout(ctx, driverPatience)
-		remains := m.sampler.Remains(look, m.age())
-		cancel()
-		for _, usage := range remains.GPUs {
-			m.peaks[usage.Device.UUID] = max(m.peaks[usage.Device.UUID], usage.Held())
-		}
-		leaks := watch.Leaks(remains)
-		if len(leaks) == 0 || time.Now().After(deadline) {
-			return leaks
-		}
-		select {
-		case <-ctx.Done():
-			return leaks
-		case <-time.After(settleCheck):
-		}
-	}
 }

@@ -10,27 +10,15 @@ import (
 	"vramrun/internal/voice"
 )
 
-// writeReport leaves the exit status alone if it fails: the job itself is done.
-func (j *job) writeReport(end ending) {
-	if j.reportFile == nil {
-		return
-	}
-	j.voice.Flush() // the report may be going to stderr too
-	content, err := report.JSON(j.report(end))
-	if err == nil {
-		err = j.reportFile.Write(content)
-	}
-	if err != nil {
-		j.voice.Announce("warning: --report: %v", err)
-	}
-}
-
 func (j *job) report(end ending) report.Report {
 	r := report.Report{
 		Version: report.Version, Job: j.id, Name: j.options.Name, Command: report.List(j.options.Command),
 		Outcome: end.outcome, ExitCode: end.status.Code,
 		WaitedSeconds: report.Seconds(j.waited), RanSeconds: report.Seconds(j.ran),
 		Devices: []report.Device{}, Findings: []report.Finding{},
+	}
+	if j.measures.lull.Notable(j.ran) {
+		r.IdleSeconds = new(report.Seconds(j.measures.lull.Length))
 	}
 	if signal := end.status.Signal; signal != 0 {
 		r.Signal = report.Known(cmp.Or(unix.SignalName(signal), signal.String()))

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"vramrun/internal/cli"
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
 	selector "vramrun/select"
@@ -50,12 +51,7 @@ func (j *job) describeSlot(slot selector.Slot, several bool) string {
 	return fmt.Sprintf("(%s), %s", slot.Name, booking)
 }
 
-func (j *job) sayFinding(finding watch.Finding) {
-	j.voice.Say("%s: %s", finding.Kind, finding.Message)
-	j.voice.Say("hint: %s", finding.Hint)
-}
-
-func (j *job) sayClosing() {
+func (j *job) sayClosing(end ending) {
 	var phrases []string
 	for _, slot := range j.grant.Slots {
 		booked := units.Bytes(slot.Booked)
@@ -68,7 +64,17 @@ func (j *job) sayClosing() {
 			phrases = append(phrases, fmt.Sprintf("peak %s of %s booked on %s", units.Bytes(*peak), booked, slot.Label()))
 		}
 	}
-	j.voice.Say("%s; ran %s", voice.List(phrases, len(phrases)), units.Duration(j.ran))
+	line := fmt.Sprintf("%s; ran %s", voice.List(phrases, len(phrases)), units.Duration(j.ran))
+	if enough := j.smallerBooking(end); enough > 0 {
+		line += fmt.Sprintf("; -m %s would do", units.FlagAtLeast(enough))
+	}
+	if lull := j.measures.lull; lull.Notable(j.ran) && j.options.ResponseTo(watch.Idle) != cli.Ignore {
+		line += fmt.Sprintf("; %s lay idle for %s, from %s on", units.Bytes(lull.Bytes), units.Duration(lull.Length), units.Duration(lull.Since))
+		if !j.found(watch.Idle) && !j.found(watch.Contexts) && lull.Cached() {
+			line += " (" + watch.CacheCause + ")"
+		}
+	}
+	j.voice.Say("%s", line)
 }
 
 // peakOn is nil if the job went unmeasured: what little was seen may not be the peak.
@@ -76,7 +82,7 @@ func (j *job) peakOn(slot selector.Slot) *int64 {
 	peak := j.measures.peaks[slot.UUID]
 	const quickestContext = 100 * time.Millisecond
 	unseen := !j.measures.sampled && peak == 0 && j.ran > quickestContext
-	if j.measures.peaks == nil || unseen || j.found(watch.Unmeasured) {
+	if j.measures.peaks == nil || unseen || j.measures.unmeasured {
 		return nil
 	}
 	return &peak

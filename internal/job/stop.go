@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"vramrun/internal/proc"
+	"vramrun/internal/report"
 	"vramrun/watch"
 )
 
@@ -15,46 +16,59 @@ type stopper struct {
 	tree *proc.Tree
 
 	mu     sync.Mutex
-	reason watch.Kind
-	done   chan struct{}
+	reason stopCause
+	done   <-chan struct{}
+}
+
+// stopCause is why a job was stopped. It is zero if it was not.
+type stopCause struct {
+	kind    watch.Kind
+	outcome report.Outcome
 }
 
 // stop returns at once, so that sampling goes on through the grace.
-func (s *stopper) stop(reason watch.Kind) {
+func (s *stopper) stop(kind watch.Kind, outcome report.Outcome) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.done != nil {
-		return
+	if s.done == nil {
+		s.reason, s.done = stopCause{kind, outcome}, s.begin(s.members)
 	}
-	s.reason, s.done = reason, make(chan struct{})
+}
+
+// begin is the one way in which a job signals its processes of its own accord.
+func (s *stopper) begin(targets func() []proc.ID) <-chan struct{} {
+	done := make(chan struct{})
 	go func() {
-		defer close(s.done)
-		survivors := proc.Stop(s.members, s.job.options.Grace)
-		for _, id := range survivors {
+		defer close(done)
+		for _, id := range proc.Stop(targets, s.job.options.Grace) {
 			s.job.voice.WarnOnce(fmt.Sprint("survivor ", id.PID), "%s could not be killed", proc.Describe(id.PID))
 		}
 	}()
+	return done
 }
 
-// cause is the finding for which the job was stopped, or "".
-func (s *stopper) cause() watch.Kind {
+func (s *stopper) cause() stopCause {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.reason
 }
 
-// wait sees a stop through, so that no worker is left half-stopped. The end of ctx ends the grace.
+// wait sees a stop through, if there was one.
 func (s *stopper) wait(ctx context.Context) {
 	s.mu.Lock()
 	done := s.done
 	s.mu.Unlock()
-	if done == nil {
-		return
+	if done != nil {
+		see(ctx, done, s.members)
 	}
+}
+
+// see leaves no worker half-stopped. The end of ctx ends the grace.
+func see(ctx context.Context, done <-chan struct{}, targets func() []proc.ID) {
 	select {
 	case <-done:
 	case <-ctx.Done():
-		proc.Stop(s.members, 0)
+		proc.Stop(targets, 0)
 	}
 }
 

@@ -20,6 +20,7 @@ const (
 	// Finished: the exit code is the command's own.
 	Finished    Outcome = "finished"
 	Ceiling     Outcome = "ceiling"
+	Found       Outcome = "finding"
 	WaitOver    Outcome = "wait-over"
 	Interrupted Outcome = "interrupted"
 	Failed      Outcome = "error"
@@ -37,6 +38,7 @@ type Report struct {
 	Signal        *string   `json:"signal"`
 	WaitedSeconds float64   `json:"waited_seconds"`
 	RanSeconds    float64   `json:"ran_seconds"`
+	IdleSeconds   *float64  `json:"idle_seconds"`
 	Devices       []Device  `json:"devices"`
 	Findings      []Finding `json:"findings"`
 }

@@ -18,6 +18,8 @@ import (
 // streamPatience is how long a reader that has stalled may delay the exit.
 const streamPatience = time.Second
 
+var errUnread = errors.New("nobody is reading it")
+
 // Target is a file that will be written when the run ends.
 type Target struct {
 	path string
@@ -108,6 +110,23 @@ func (t *Target) draft() (*os.File, error) {
 	return os.OpenFile(dir+".vramrun-"+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 }
 
+// File is the full path of a plain file, and "" for a stream.
+func (t *Target) File() string {
+	if t.stream != nil {
+		return ""
+	}
+	path, _ := filepath.Abs(t.path) // without a working directory, it can't be written anyway
+	return path
+}
+
+// open is for content that is written as it comes.
+func (t *Target) open() (*os.File, error) {
+	if t.stream != nil {
+		return t.stream, nil
+	}
+	return os.Create(t.path)
+}
+
 // Write gives the file its content in one step: a reader sees the old or the new.
 func (t *Target) Write(content []byte) error {
 	if err := t.write(content); err != nil {
@@ -127,7 +146,7 @@ func (t *Target) write(content []byte) error {
 		case err := <-written:
 			return err
 		case <-time.After(streamPatience):
-			return errors.New("nobody is reading it")
+			return errUnread
 		}
 	}
 	draft, err := t.draft()

@@ -58,15 +58,10 @@ func (p *page) add(parts ...string) {
 
 // wrap adds text that continues under itself, after a lead of this many columns.
 func (p *page) wrap(lead string, columns int, text string) {
-	line := ""
-	for word := range strings.FieldsSeq(voice.Printable(text)) {
-		if line != "" && columns+voice.Width(line+word) > pageWidth {
-			p.add(lead, line)
-			lead, line = strings.Repeat(" ", columns), ""
-		}
-		line += word + " "
+	for _, line := range voice.Wrap(voice.Printable(text), pageWidth-columns) {
+		p.add(lead, line)
+		lead = strings.Repeat(" ", columns)
 	}
-	p.add(lead, line)
 }
 
 func (p *page) String() string { return strings.Join(p.lines, "\n") + "\n" }

@@ -23,7 +23,21 @@ func Printable(text string) string {
 		}
 		text = text[size:]
 	}
-	return out.String()
+	// GitHub's runner acts on this anywhere in a line.
+	return strings.ReplaceAll(out.String(), "##[", `##\x5b`)
+}
+
+// Wrap breaks printable text into lines of this many columns, between words.
+func Wrap(text string, columns int) []string {
+	var lines []string
+	for word := range strings.FieldsSeq(text) {
+		if last := len(lines) - 1; last >= 0 && Width(lines[last]+" "+word) <= columns {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
 }
 
 // Clip shortens printable text to fit this many terminal columns.

@@ -73,6 +73,19 @@ func (v *Voice) Say(format string, args ...any) { v.line(Normal, fmt.Sprintf(for
 // Explain gives the reason for a choice, if verbose.
 func (v *Voice) Explain(format string, args ...any) { v.line(Verbose, fmt.Sprintf(format, args...)) }
 
+// At states a fact, unless the level is below this one.
+func (v *Voice) At(level Level, format string, args ...any) {
+	v.line(level, fmt.Sprintf(format, args...))
+}
+
+// Command writes a line for a CI runner, which must start it: no prefix, and
+// after whatever the job has left unfinished.
+func (v *Voice) Command(level Level, text string) {
+	if level <= v.level {
+		v.send("\n"+Printable(text)+"\n", false)
+	}
+}
+
 // Announce states why the exit status is vramrun's own, even if quiet.
 func (v *Voice) Announce(format string, args ...any) { v.line(Quiet, fmt.Sprintf(format, args...)) }
 

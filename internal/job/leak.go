@@ -1,0 +1,129 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"vramrun/internal/cli"
+	"vramrun/internal/proc"
+	"vramrun/internal/units"
+	"vramrun/internal/voice"
+	"vramrun/watch"
+)
+
+const (
+	// Workers get this long to follow their command out before they are a leak,
+	// and the driver as long to free what was reaped.
+	settleTime  = 2 * time.Second
+	settleCheck = 25 * time.Millisecond
+	// reapRounds allows for workers that come to light when their parent is gone.
+	reapRounds = 4
+)
+
+// checkLeaks explains, and if asked reaps, what the command left on the GPUs.
+func (m *monitor) checkLeaks(ctx context.Context) {
+	reap := m.job.options.Reap || m.job.options.ResponseTo(watch.Leak) == cli.Stop
+	var remains watch.Remains
+	var leaks []watch.Finding
+	var culprits []int
+	look := func() bool {
+		remains = m.remains(ctx)
+		leaks, culprits = watch.Leaks(remains), nil
+		for _, leak := range leaks {
+			culprits = append(culprits, leak.PIDs...)
+		}
+		for _, keeper := range remains.Keepers {
+			if m.unmeasured && reap { // with no figures, having the device open has to do
+				culprits = append(culprits, keeper.PID)
+			}
+		}
+		return len(culprits) == 0
+	}
+	if settles(ctx, look) {
+		return
+	}
+	found, before := leaks, remains
+	if reap {
+		for i := range found {
+			found[i].Hint = "have the job stop its workers before it ends; this time vramrun does"
+		}
+	}
+	m.note(found...)
+	if !reap || ctx.Err() != nil {
+		return
+	}
+	var reaped []int
+	for range reapRounds {
+		reaped = append(reaped, culprits...)
+		if m.stopper.reap(ctx, culprits); look() || ctx.Err() != nil {
+			break
+		}
+	}
+	slices.Sort(reaped)
+	m.job.voice.Say("reaped %s%s", namePIDs(slices.Compact(reaped)), m.awaitReturn(ctx, before, found))
+}
+
+func (m *monitor) remains(ctx context.Context) watch.Remains {
+	ctx, cancel := context.WithTimeout(ctx, driverPatience)
+	defer cancel()
+	remains := m.sampler.Remains(ctx, m.age())
+	m.notePeaks(remains.Sample)
+	return remains
+}
+
+// awaitReturn says what became of the leaked memory, going by each GPU's free figure.
+func (m *monitor) awaitReturn(ctx context.Context, before watch.Remains, leaks []watch.Finding) string {
+	text := ""
+	for _, leak := range leaks {
+		usage := before.GPUs[slices.IndexFunc(before.GPUs, func(u watch.Usage) bool { return u.Device.UUID == leak.Device })]
+		if leak.Bytes == 0 {
+			continue
+		}
+		returned := settles(ctx, func() bool {
+			look, cancel := context.WithTimeout(ctx, driverPatience)
+			defer cancel()
+			memory, err := m.job.driver.Memory(look, leak.Device)
+			return err == nil && memory.Free-usage.Memory.Free >= leak.Bytes-leak.Bytes/10
+		})
+		if returned {
+			text += fmt.Sprintf("; %s has returned to %s", units.Bytes(leak.Bytes), usage.Device.Label())
+		} else {
+			text += fmt.Sprintf("; %s was not seen to return to %s, so it is still held or another job has taken it", units.Bytes(leak.Bytes), usage.Device.Label())
+		}
+	}
+	return text
+}
+
+// settles reports whether done comes true within settleTime.
+func settles(ctx context.Context, done func() bool) bool {
+	for deadline := time.Now().Add(settleTime); !done(); {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(settleCheck):
+		}
+		if time.Now().After(deadline) {
+			return done()
+		}
+	}
+	return true
+}
+
+func namePIDs(pids []int) string {
+	names := make([]string, len(pids))
+	for i, pid := range pids {
+		names[i] = fmt.Sprint("pid ", pid)
+	}
+	return voice.List(names, 8)
+}
+
+// reap stops those of the tree's processes that have these PIDs now.
+func (s *stopper) reap(ctx context.Context, pids []int) {
+	ids := slices.DeleteFunc(s.members(), func(id proc.ID) bool { return !slices.Contains(pids, id.PID) })
+	targets := func() []proc.ID {
+		return slices.DeleteFunc(slices.Clone(ids), func(id proc.ID) bool { return !proc.Alive(id) })
+	}
+	see(ctx, s.begin(targets), targets)
+}
