@@ -109,9 +109,7 @@ func arrive(ctx context.Context, machine Machine, request Request) (*acquisition
 		return nil, outlook{}, err
 	}
 
-	others := s.state(ctx, s.queue())
-	decisions, _ := plan(others)
-	a.record.Round = openingRound(a.record.Options, others.waiters, decisions)
+	a.record.Round = openingRound(a.record.Options, s.state(ctx, s.queue()))
 	s.waiters = append(s.waiters, ledger.Entry{Record: a.record, ID: request.ID, UID: os.Geteuid(), Live: true})
 	spaceTurns(s.waiters)
 	a.record.Round = s.waiters[len(s.waiters)-1].Round

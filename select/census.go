@@ -93,7 +93,8 @@ func (c census) blockerEnded(record ledger.Record) bool {
 func (c census) waiter(entry ledger.Entry) waiter {
 	w := waiter{
 		rank: rankOf(entry), count: entry.Count, options: entry.Options, pack: entry.Pack,
-		silent: c.silent[entry.ID], foreign: entry.Namespace != proc.Namespace(), progress: entry.Progress,
+		silent: c.silent[entry.ID], foreign: entry.Namespace != proc.Namespace(),
+		shutOut: entry.ShutOut, patience: patience{entry.Progress, entry.Setbacks},
 	}
 	if c.blockerEnded(entry.Record) {
 		w.progress = c.now

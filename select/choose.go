@@ -80,9 +80,9 @@ func (s *setSearch) extend(candidates []ledger.Share) {
 
 // charge adds or removes the option's losses, and reports whether every hold can bear them.
 func (s *setSearch) charge(option ledger.Share, sign int) bool {
-	cost, allowed := s.state.cards[option.UUID].cost(s.waiter, option), true
+	c, allowed := s.state.cards[option.UUID], true
 	for i, h := range s.holds {
-		if h.loses(option.UUID, cost) {
+		if h.loses(option.UUID, h.cost(c, s.waiter, option)) {
 			s.lost[i] += sign
 		}
 		if s.lost[i] > h.slack {

@@ -15,6 +15,8 @@ type hold struct {
 	spare map[string]int64
 	// slack is how many of those GPUs it can do without.
 	slack int
+	// foreign is set if it can attribute no passer's memory.
+	foreign bool
 }
 
 // newHold returns nil for a waiter that no job's end could help.
@@ -23,6 +25,9 @@ func newHold(s state, w waiter) *hold {
 	var passed []time.Time
 	for _, option := range w.options {
 		c := s.cards[option.UUID]
+		if c.unseen && w.shutOut {
+			return nil // it sees outsiders that can't be seen from here
+		}
 		if !c.couldHold(option) {
 			continue
 		}
@@ -49,7 +54,7 @@ func newHold(s state, w waiter) *hold {
 		}
 	}
 	// One GPU more than it needs, since the job that it waits on may never end.
-	return &hold{id: w.id, spare: spare, slack: max(0, len(spare)-w.count-1)}
+	return &hold{id: w.id, spare: spare, slack: max(0, len(spare)-w.count-1), foreign: w.foreign}
 }
 
 // spareAfter supposes that the jobs ahead of w have ended, and also the
@@ -89,6 +94,15 @@ func spareAfter(s state, w waiter, options []ledger.Share, cutoff time.Time) map
 		}
 	}
 	return spare
+}
+
+// cost is the most that a passer's option could take from the waiter's room.
+// Memory that cannot be attributed counts twice: as booked, and as not free.
+func (h *hold) cost(c *card, passer waiter, option ledger.Share) int64 {
+	if !c.confined && (h.foreign || passer.foreign || c.blind) {
+		return 2 * c.booking(option)
+	}
+	return c.booking(option)
 }
 
 // loses reports whether a passer taking this much would cost the waiter that GPU.

@@ -45,15 +45,31 @@ func (n *narrator) tell(ctx context.Context, o outlook) {
 		n.due = o.now.Add(slowestPoll / 10)
 		return
 	}
+	// The whole story doesn't fit a live line, so a terminal gets it once.
 	text := n.describeWait(ctx, o)
-	n.spoke = true
-	if n.voice.Live(text) {
+	if !n.spoke {
+		n.voice.Say("%s", text)
+	}
+	c, _ := n.deciding(o)
+	brief := fmt.Sprintf("%s in the queue after %s; %s on offer", voice.Ordinal(o.mine.place),
+		units.Duration(o.now.Sub(n.record.Arrived).Round(time.Second)), units.Bytes(o.planned[c.UUID].room()))
+	if n.voice.Live(brief) {
 		// In a long queue every waiter's look costs more, so each looks less often.
 		n.due = o.now.Add(min(logLineEvery, liveLineEvery*time.Duration(1+len(o.waiters)/8)))
-		return
+	} else if n.due = o.now.Add(logLineEvery); n.spoke {
+		n.voice.Say("%s", text)
 	}
-	n.voice.Say("%s", text)
-	n.due = o.now.Add(logLineEvery)
+	n.spoke = true
+}
+
+// deciding is the GPU that keeps the job waiting. With several wanted, it is the worst of the best.
+func (a *acquisition) deciding(o outlook) (ledger.Share, *reading) {
+	options := slices.Clone(a.record.Options)
+	slices.SortStableFunc(options, func(x, y ledger.Share) int {
+		return cmp.Compare(o.planned[y.UUID].offer(y), o.planned[x.UUID].offer(x))
+	})
+	option := options[a.record.Count-1]
+	return option, o.readings[option.UUID]
 }
 
 func (a *acquisition) describeWait(ctx context.Context, o outlook) string {
@@ -61,13 +77,8 @@ func (a *acquisition) describeWait(ctx context.Context, o outlook) string {
 	if waited := o.now.Sub(a.record.Arrived); waited >= time.Second {
 		parts[0] += " (" + units.Duration(waited.Round(time.Second)) + ")"
 	}
-	// With several GPUs wanted, the one that decides is the worst of the best.
-	options := slices.Clone(a.record.Options)
-	slices.SortStableFunc(options, func(x, y ledger.Share) int {
-		return cmp.Compare(o.planned[y.UUID].offer(y), o.planned[x.UUID].offer(x))
-	})
-	deciding := options[a.record.Count-1]
-	c, r := o.planned[deciding.UUID], o.readings[deciding.UUID]
+	deciding, r := a.deciding(o)
+	c := o.planned[deciding.UUID]
 
 	offer := fmt.Sprintf("most on offer is %s on %s", units.Bytes(c.room()), r.device.Label())
 	if a.record.Count > 1 {

@@ -13,6 +13,8 @@ import (
 	"vramrun/internal/voice"
 )
 
+var errProhibited = errors.New("its compute mode is prohibited")
+
 // candidate is a working GPU of the pool, measured against the request.
 type candidate struct {
 	device gpu.Device
@@ -32,6 +34,7 @@ func (a *acquisition) resolve(ctx context.Context, s *survey) (options []ledger.
 	if err != nil {
 		return nil, 0, err
 	}
+	candidates = a.preferWholeGPUs(candidates)
 	if count = a.request.Count; count == AllGPUs {
 		count = len(candidates)
 	}
@@ -62,6 +65,22 @@ func (a *acquisition) resolve(ctx context.Context, s *survey) (options []ledger.
 	return options, count, nil
 }
 
+// preferWholeGPUs keeps MIG instances out of a request for several GPUs, where
+// there is a choice: a process that is shown an instance may see nothing else.
+func (a *acquisition) preferWholeGPUs(candidates []candidate) []candidate {
+	whole := slices.DeleteFunc(slices.Clone(candidates), func(c candidate) bool { return c.device.IsMIG() })
+	count := a.request.Count
+	switch {
+	case count == 1 || len(candidates) == 1 || len(whole) == len(candidates):
+	case len(whole) >= max(count, 1) && (count != AllGPUs || !a.pool.named):
+		a.voice.Explain("MIG instances are left out of a request for several GPUs")
+		return whole
+	default:
+		a.voice.WarnOnce("mig", "a process may see only one MIG instance, so start one for each entry of CUDA_VISIBLE_DEVICES")
+	}
+	return candidates
+}
+
 func (a *acquisition) candidates(ctx context.Context, s *survey) ([]candidate, error) {
 	var candidates []candidate
 	var unusable []string
@@ -86,7 +105,7 @@ func (a *acquisition) candidates(ctx context.Context, s *survey) ([]candidate, e
 			continue
 		}
 		if r.mode == gpu.Prohibited {
-			exclude(device.Label(), errors.New("its compute mode is prohibited"))
+			exclude(device.Label(), errProhibited)
 			a.voice.Explain("%s is left out: its compute mode is prohibited", device.Label())
 			continue
 		}

@@ -3,13 +3,9 @@ package selector
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"vramrun/internal/ledger"
 )
-
-// holdLapse is how long a waiter may keep memory empty while nothing ahead of it ends.
-const holdLapse = 30 * time.Minute
 
 // standing is why a waiter does or does not hold others up.
 type standing int
@@ -32,8 +28,10 @@ type decision struct {
 	grant []ledger.Share
 	// yieldsTo is the first waiter whose hold keeps it from memory that is free now.
 	yieldsTo string
-	// blockers are the running jobs ahead of it on GPUs that it could use.
-	blockers []string
+	// blockers are the running jobs ahead of it on GPUs that it could use. With
+	// none left it is overtaken, and the oldest that passed it stands in.
+	blockers  []string
+	overtaken bool
 }
 
 // plan is the admission rule. It takes the waiters in order, and grants each
@@ -49,8 +47,9 @@ func plan(s state) (map[string]decision, map[string]*card) {
 	place := 0
 	for _, w := range waiters {
 		var d decision
+		view := s.seenBy(w)
 		if !w.silent {
-			d.grant, d.yieldsTo = choose(s, w, holds)
+			d.grant, d.yieldsTo = choose(view, w, holds)
 		}
 		if d.grant != nil {
 			for _, option := range d.grant {
@@ -60,13 +59,14 @@ func plan(s state) (map[string]decision, map[string]*card) {
 			continue
 		}
 		place++
-		d.place, d.blockers = place, s.blockers(w)
-		switch h := newHold(s, w); {
+		d.place = place
+		d.blockers, d.overtaken = s.blockers(w)
+		switch h := newHold(view, w); {
 		case w.silent:
 			d.standing = asleep
 		case h == nil:
 			d.standing = shutOut
-		case s.now.Sub(w.progress) > holdLapse:
+		case w.hasLapsed(s.now, d.overtaken):
 			d.standing = lapsed
 		default:
 			d.standing, holds = holding, append(holds, h)
@@ -91,7 +91,7 @@ func compareRanks(a, b rank) int {
 func (s state) admit(w waiter, option ledger.Share, holds []*hold) {
 	c := *s.cards[option.UUID]
 	for _, h := range holds {
-		h.take(option.UUID, c.cost(w, option))
+		h.take(option.UUID, h.cost(&c, w, option))
 	}
 	c.tenants = append(slices.Clip(c.tenants), tenant{
 		rank: w.rank, started: s.now, booked: c.booking(option), unattributed: w.foreign || c.blind,
@@ -107,25 +107,50 @@ func (c *card) booking(option ledger.Share) int64 {
 	return option.Bytes
 }
 
-// cost is the most that the option could take from an earlier waiter's room.
-// Memory that cannot be attributed counts twice: as booked, and as not free.
-func (c *card) cost(w waiter, option ledger.Share) int64 {
-	if w.foreign || c.blind {
-		return 2 * c.booking(option)
+// seenBy is the state as the waiter judges it. One in another PID namespace
+// can't tell what the jobs here hold, and will not start sooner than it can tell.
+func (s state) seenBy(w waiter) state {
+	if !w.foreign {
+		return s
 	}
-	return c.booking(option)
+	s.cards = maps.Clone(s.cards)
+	for _, option := range w.options {
+		c := *s.cards[option.UUID]
+		if c.confined {
+			continue
+		}
+		c.tenants = slices.Clone(c.tenants)
+		for i := range c.tenants {
+			c.tenants[i].heldLow, c.tenants[i].unattributed = 0, true
+		}
+		s.cards[option.UUID] = &c
+	}
+	return s
 }
 
-func (s state) blockers(w waiter) []string {
-	var ids []string
+func (s state) blockers(w waiter) (ids []string, overtaken bool) {
+	ahead, passers := s.jobsAround(w)
+	if len(ahead) == 0 && len(passers) > 0 {
+		return []string{slices.MinFunc(passers, func(a, b tenant) int { return a.started.Compare(b.started) }).id}, true
+	}
+	for _, t := range ahead {
+		ids = appendNew(ids, []string{t.id})
+	}
+	return ids, false
+}
+
+// jobsAround sorts the jobs on the waiter's GPUs into those ahead of it and those that passed it.
+func (s state) jobsAround(w waiter) (ahead, passers []tenant) {
 	for _, option := range w.options {
 		for _, t := range s.cards[option.UUID].tenants {
 			if t.aheadOf(w) {
-				ids = appendNew(ids, []string{t.id})
+				ahead = append(ahead, t)
+			} else {
+				passers = append(passers, t)
 			}
 		}
 	}
-	return ids
+	return ahead, passers
 }
 
 func (t tenant) aheadOf(w waiter) bool {

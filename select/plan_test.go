@@ -127,3 +127,58 @@ func TestAServersClientGetsPastAWaiterForTheServer(t *testing.T) {
 	w.pass(holdLapse + time.Second)
 	expectRunning(t, w, "the hold has lapsed", client, true)
 }
+
+func TestAStreamOfLongJobsCannotUseEveryLapse(t *testing.T) {
+	w := newWorld(1)
+	w.run(0, 20)
+	big := w.arrive(1, 70, 1)
+	for minute := 0; !big.isRunning(); minute++ {
+		if w.pass(time.Minute); minute > 24*60 {
+			t.Fatal("it still waits after a day")
+		}
+		if len(w.running) > 0 && w.now.Sub(w.running[0].started) > 3*time.Hour {
+			w.end(w.running[0], 0)
+		}
+		if minute%36 == 0 {
+			w.arrive(0, 10, 1)
+		}
+		w.settle()
+	}
+}
+
+func TestAPasserThatNeverEndsDoesNotKeepTheHold(t *testing.T) {
+	w := newWorld(1)
+	first := w.run(0, 20)
+	w.arrive(1, 70, 1)
+	w.pass(time.Hour)
+	w.run(0, 20) // a notebook
+	w.end(first, 0)
+	w.pass(2 * time.Hour)
+	for range 5 {
+		small := w.arrive(2, 10, 1)
+		if w.settle(); !small.isRunning() {
+			t.Fatal("memory is kept empty for a job that waits on a notebook")
+		}
+		w.end(small, 0)
+	}
+}
+
+func TestAWaiterInAContainerIsJudgedAsItSeesTheGPU(t *testing.T) {
+	w := newWorld(1)
+	ahead := []*modelJob{w.run(0, 10), w.run(0, 10), w.run(0, 10)}
+	boxed := w.arrive(1, 45, 1)
+	boxed.foreign = true
+	if w.settle(); boxed.isRunning() {
+		t.Fatal("it is expected to start, although it counts the others twice")
+	}
+	for _, job := range ahead {
+		w.end(job, 0)
+		w.arrive(0, 10, 1)
+		for _, started := range w.settle() {
+			started.held = started.booked[0].Bytes
+		}
+	}
+	if !boxed.isRunning() {
+		t.Error("the jobs ahead of it have ended, and it still waits")
+	}
+}

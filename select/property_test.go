@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 }
 
 // troubles are what a history may contain besides arrivals, allocations and ends.
-type troubles struct{ outsiders, unattributed, lingering, racing bool }
+type troubles struct{ outsiders, unattributed, lingering, racing, lapses bool }
 
 func drawArrival(t *rapid.T, w *world, trouble troubles) *modelJob {
 	gpus := rapid.SliceOfNDistinct(rapid.SampledFrom(w.gpus), 1, -1, rapid.ID).Draw(t, "gpus")
@@ -71,6 +71,9 @@ func play(t *rapid.T, trouble troubles, check func(*world)) *world {
 			w.outsiders[uuid] = unpromised / 2 * rapid.Int64Range(0, 2).Draw(t, "halves")
 		}
 	}
+	if trouble.lapses {
+		events["a long wait"] = func(*rapid.T) { w.pass(holdLapse + time.Minute) }
+	}
 	if trouble.racing {
 		events["change between driver calls"] = func(t *rapid.T) {
 			job := drawRunning(t, w)
@@ -98,7 +101,7 @@ func straddle(before, after state, freeIsLate bool) state {
 	return after
 }
 
-var everyTrouble = troubles{outsiders: true, unattributed: true, lingering: true, racing: true}
+var everyTrouble = troubles{outsiders: true, unattributed: true, lingering: true, racing: true, lapses: true}
 
 func TestNeverOverbooked(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -146,6 +149,8 @@ func TestNoStarvation(t *testing.T) {
 		w := play(t, everyTrouble, func(*world) {})
 		clear(w.outsiders)
 		patient := slices.Clone(w.waiting)
+		// With the long pace, every hold lapses between two ends.
+		pace := rapid.SampledFrom([]time.Duration{time.Second / 4, holdLapse + time.Minute}).Draw(t, "pace")
 		for ends := 0; slices.ContainsFunc(patient, func(job *modelJob) bool { return job.booked == nil }); ends++ {
 			if ends > 64*(len(patient)+1) {
 				t.Fatalf("some of %d waiters still wait after %d jobs have ended", len(patient), ends)
@@ -155,13 +160,40 @@ func TestNoStarvation(t *testing.T) {
 					w.arrive(user, 10, 1)
 				}
 			}
-			w.pass(time.Second / 4)
+			w.pass(pace)
 			for _, job := range w.settle() {
 				job.held = job.booked[0].Bytes
 			}
 			if len(w.running) > 0 {
 				w.end(w.running[0], time.Second/2)
+				if pace > time.Second {
+					w.pass(time.Second)
+					w.settle()
+				}
 			}
+		}
+	})
+}
+
+// However long one user's line is, and whatever keeps it waiting, a newcomer is next but one.
+func TestANewUserGoesSecond(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(rapid.IntRange(1, 3).Draw(t, "cards"))
+		for _, uuid := range w.gpus {
+			if rapid.Bool().Draw(t, "outsider") {
+				w.outsiders[uuid] = cardSize
+			} else {
+				w.run(0, 0, uuid)
+			}
+		}
+		for range rapid.IntRange(2, 10).Draw(t, "line") {
+			gpus := rapid.SliceOfNDistinct(rapid.SampledFrom(w.gpus), 1, -1, rapid.ID).Draw(t, "gpus")
+			w.arrive(0, rapid.SampledFrom([]int64{0, 10, 70}).Draw(t, "GiB"), 1, gpus...)
+			w.pass(rapid.SampledFrom([]time.Duration{0, time.Hour}).Draw(t, "pause"))
+		}
+		newcomer := w.arrive(1, 10, 1)
+		if decisions, _ := plan(w.state()); decisions[newcomer.id].place != 2 {
+			t.Fatalf("its place is %d", decisions[newcomer.id].place)
 		}
 	})
 }

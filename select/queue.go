@@ -251,11 +251,16 @@ func (q *queuer) keepPlace(o outlook) error {
 	}
 	// Time in which it kept no memory empty doesn't count towards a lapse.
 	idled := o.mine.standing == shutOut && o.now.Sub(record.Progress) > time.Minute
-	if o.blockerEnded(record) || idled {
+	if idled {
 		record.Progress = o.now
+	} else if o.blockerEnded(record) {
+		renewed := patience{record.Progress, record.Setbacks}.renewed(o.now, o.mine.overtaken)
+		record.Progress, record.Setbacks = renewed.progress, renewed.setbacks
 	}
+	record.ShutOut = o.mine.standing == shutOut
 	record.Blockers = o.mine.blockers[:min(len(o.mine.blockers), maxBlockers)]
-	if record.Round == q.record.Round && record.Progress.Equal(q.record.Progress) && slices.Equal(record.Blockers, q.record.Blockers) {
+	if record.Round == q.record.Round && record.ShutOut == q.record.ShutOut &&
+		record.Progress.Equal(q.record.Progress) && slices.Equal(record.Blockers, q.record.Blockers) {
 		return nil
 	}
 	q.record = record
@@ -267,7 +272,10 @@ func (q *queuer) checkLost(o outlook) error {
 	working := 0
 	var cause error
 	for _, option := range q.record.Options {
-		if r := o.readings[option.UUID]; r.err != nil {
+		if r := o.readings[option.UUID]; r.err == nil && r.mode == gpu.Prohibited {
+			cause = fmt.Errorf("%s: %w", r.device.Label(), errProhibited)
+			q.voice.WarnOnce(option.UUID, "%v", cause)
+		} else if r.err != nil {
 			cause, q.sawFault = fmt.Errorf("%s: %w", r.device.Label(), r.err), true
 			q.voice.WarnOnce(option.UUID, "%v", cause)
 		} else {

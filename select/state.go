@@ -29,6 +29,8 @@ type card struct {
 	unseen bool
 	// closed is set for a prohibited or broken GPU, and single for one that takes one process.
 	closed, single bool
+	// confined is set for an outer job's part of a GPU.
+	confined bool
 	// blind is set where the driver gives no figures for processes.
 	blind bool
 	// quiet is set if the GPU is idle, bookings aside.
@@ -85,8 +87,9 @@ type waiter struct {
 	silent bool
 	// foreign is set if it is in another PID namespace.
 	foreign bool
-	// progress is when a job ahead of it last ended, or else when it arrived.
-	progress time.Time
+	// shutOut is its own word that only outsiders block it.
+	shutOut bool
+	patience
 }
 
 // room is how much more can be booked.

@@ -116,10 +116,16 @@ func (s *survey) card(ctx context.Context, wanted ledger.Share) *card {
 // confineTo makes the card the outer job's part of it, where only siblings count.
 func (c *card) confineTo(outer ledger.Entry, uuid string) {
 	share, _ := shareOn(outer.Booked, uuid)
-	c.usable, c.free, c.quiet, c.blind = share.Bytes, share.Bytes, true, false
+	reallyFree := c.free
+	c.usable, c.free, c.quiet, c.blind, c.confined = share.Bytes, share.Bytes, true, false, true
 	for i := range c.tenants {
 		c.free -= c.tenants[i].heldLow
 		c.tenants[i].unattributed = false // free is made up here, so nothing counts twice
+	}
+	// An ended sibling's memory may linger. Only for those few seconds does the real figure count.
+	if !c.unseen && len(c.departed) > 0 {
+		c.free = min(c.free, reallyFree)
+		c.quiet = c.usable-c.free < desktopAllowance(c.usable)
 	}
 }
 

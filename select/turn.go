@@ -12,28 +12,28 @@ import (
 // reached the head gets no newcomers, so every round ends.
 const turnLength = 2
 
-// openingRound is the round for a waiter that has just arrived, given the plan
-// for the others.
-func openingRound(options []ledger.Share, others []waiter, decisions map[string]decision) int64 {
-	var round int64
-	for _, option := range options {
-		head, last := int64(-1), int64(-1)
-		for _, w := range others {
-			if !slices.ContainsFunc(w.options, func(o ledger.Share) bool { return o.UUID == option.UUID }) {
-				continue
-			}
-			last = max(last, w.round)
-			// One that holds nobody up may stay for days, and is no measure of the head.
-			if standing := decisions[w.id].standing; (standing == holding || standing == granted) && (head < 0 || w.round < head) {
-				head = w.round
-			}
+// openingRound is the round for a waiter that has just arrived among others.
+func openingRound(options []ledger.Share, others state) int64 {
+	decisions, _ := plan(others)
+	head, last := int64(-1), int64(-1)
+	for _, w := range others.waiters {
+		if !slices.ContainsFunc(w.options, func(o ledger.Share) bool { _, shared := shareOn(options, o.UUID); return shared }) {
+			continue
 		}
-		if head < 0 {
-			head = last
+		last = max(last, w.round)
+		// One that lets others pass may stay for days, and is then no measure of the head.
+		standing := decisions[w.id].standing
+		if _, passers := others.jobsAround(w); standing != holding && standing != granted && len(passers) > 0 {
+			continue
 		}
-		round = max(round, head+1)
+		if head < 0 || w.round < head {
+			head = w.round
+		}
 	}
-	return round
+	if head < 0 {
+		head = last
+	}
+	return head + 1
 }
 
 // spaceTurns moves each waiter a full turn behind its user's previous one,

@@ -46,16 +46,14 @@ func (w *world) pass(d time.Duration) { w.now = w.now.Add(d) }
 func (w *world) arrive(user int, gib int64, count int, gpus ...string) *modelJob {
 	w.pass(time.Millisecond)
 	w.arrivals++
-	job := &modelJob{user: user, waiter: waiter{rank: rank{arrived: w.now, id: fmt.Sprint("job", w.arrivals)}, count: count, progress: w.now}}
+	job := &modelJob{user: user, waiter: waiter{rank: rank{arrived: w.now, id: fmt.Sprint("job", w.arrivals)}, count: count, patience: patience{progress: w.now}}}
 	if len(gpus) == 0 {
 		gpus = w.gpus
 	}
 	for _, uuid := range gpus {
 		job.options = append(job.options, ledger.Share{UUID: uuid, Bytes: gib * units.GiB, Whole: gib == 0, Usable: cardSize})
 	}
-	others := w.state()
-	decisions, _ := plan(others)
-	job.round = openingRound(job.options, others.waiters, decisions)
+	job.round = openingRound(job.options, w.state())
 	w.waiting = append(w.waiting, job)
 
 	entries := make([]ledger.Entry, len(w.waiting))
@@ -147,14 +145,17 @@ func (w *world) run(user int, gib int64, gpus ...string) *modelJob {
 }
 
 func (w *world) end(job *modelJob, linger time.Duration) {
-	for _, waiting := range w.waiting {
-		if slices.Contains(w.state().blockers(waiting.waiter), job.id) {
-			waiting.progress = w.now
-		}
-	}
+	before := w.state()
 	job.endedAt, job.freedAt = w.now, w.now.Add(linger)
 	w.running = slices.DeleteFunc(w.running, func(other *modelJob) bool { return other == job })
-	w.ended = append(w.ended, job)
+	w.ended = append(slices.DeleteFunc(w.ended, func(old *modelJob) bool { return w.now.Sub(old.endedAt) > time.Minute }), job)
+	after := w.state()
+	for _, waiting := range w.waiting {
+		if blockers, _ := before.blockers(waiting.waiter); slices.Contains(blockers, job.id) {
+			_, overtaken := after.blockers(waiting.waiter)
+			waiting.patience = waiting.renewed(w.now, overtaken)
+		}
+	}
 }
 
 func (j *modelJob) isRunning() bool { return j.booked != nil && j.endedAt.IsZero() }

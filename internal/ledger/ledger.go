@@ -103,7 +103,7 @@ func (l *Ledger) openOrMake() (*os.File, error) {
 // finds one that still has this user's umask.
 func (l *Ledger) make() error {
 	parent := filepath.Dir(l.dir)
-	if err := os.MkdirAll(parent, 0o755); err != nil {
+	if err := makeParents(parent); err != nil {
 		return err
 	}
 	draft, err := os.MkdirTemp(parent, ".vramrun-")
@@ -124,12 +124,28 @@ func (l *Ledger) make() error {
 	return err
 }
 
+// makeParents lets every user through the directories that it makes, whatever the umask.
+func makeParents(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return nil // using it will tell of any other fault
+	}
+	if err := makeParents(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o755); errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return os.Chmod(dir, 0o755)
+}
+
 func (l *Ledger) failure(doing string, err error) error {
 	var pathErr *fs.PathError
 	if errors.As(err, &pathErr) {
 		err = pathErr.Err
 	}
-	hint := "it must be a directory that every user can write (chmod 1777), or set VRAMRUN_DIR to one, for everybody"
+	hint := "it must be a directory that every user can write (chmod 1777) and reach, or set VRAMRUN_DIR to one, for everybody"
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
 		hint = "free some space there; a job needs only a few KiB"
 	}

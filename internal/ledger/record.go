@@ -53,6 +53,9 @@ type Record struct {
 	// Blockers are the running jobs ahead of a waiter, and Progress is when one last ended.
 	Blockers []string  `json:"blockers,omitempty"`
 	Progress time.Time `json:"progress,omitzero"`
+	// Setbacks lengthen its hold. ShutOut is set while only outsiders block it.
+	Setbacks int  `json:"setbacks,omitempty"`
+	ShutOut  bool `json:"shut_out,omitempty"`
 
 	Booked []Share `json:"booked,omitempty"`
 }

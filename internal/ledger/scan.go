@@ -180,7 +180,9 @@ func removeDead(dir int, names []string, entries map[string]Entry) {
 			continue
 		}
 		suffix := name[len(id):]
-		if readable && suffix == entrySuffix && len(entry.Booked) > 0 && someoneWaits && time.Since(entry.Touched) < Remembered {
+		// A nested job's successor can't see lingering memory by itself.
+		wanted := someoneWaits || entries[entry.Parent].Live
+		if readable && suffix == entrySuffix && len(entry.Booked) > 0 && wanted && time.Since(entry.Touched) < Remembered {
 			continue
 		}
 		if abandoned(dir, id, suffix) {

@@ -69,12 +69,13 @@ func TestWaitingIsALiveLineOnATerminal(t *testing.T) {
 	m.AwaitFile("up")
 
 	s := onTerminal(t, m.Command("vramrun", "-m", "1G", "true"))
-	s.await(t, "waiting for 1 GiB")
+	s.await(t, "the rest is held by")
+	s.await(t, "1st in the queue after")
 	watcher.await(t, "1 GiB on 1 GPU")
 	m.Touch("go")
 	holder.mustSucceed(t)
 	s.await(t, "booked after")
-	if before, _, _ := strings.Cut(s.String(), "vramrun: GPU 0"); strings.Contains(before, "\n") || !strings.HasSuffix(before, "\r\x1b[K") {
+	if before, _, _ := strings.Cut(s.String(), "vramrun: GPU 0"); strings.Count(before, "\n") != 1 || !strings.HasSuffix(before, "\r\x1b[K") {
 		t.Errorf("the waiting line was not replaced in place: %q", s)
 	}
 }
