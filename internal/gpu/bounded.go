@@ -29,18 +29,22 @@ func bounded[T any](ctx context.Context, d *Driver, subject string, timeout time
 	c := &call{began: time.Now(), done: make(chan struct{})}
 	go func() {
 		defer close(c.done)
-		defer func() {
-			if cause := recover(); cause != nil {
-				err = fmt.Errorf("the driver's answer could not be read: %v", cause)
-			}
-		}()
-		value, err = work()
+		value, err = recovered(work)
 	}()
 	if gaveUp := c.wait(ctx, timeout, timeout); gaveUp != nil {
 		d.abandoned.Store(subject, c)
 		return none, gaveUp
 	}
 	return value, err
+}
+
+func recovered[T any](work func() (T, error)) (value T, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the driver's answer could not be read: %v", cause)
+		}
+	}()
+	return work()
 }
 
 // wait allows the call what is left of its timeout.

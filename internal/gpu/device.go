@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 )
@@ -61,28 +60,6 @@ func (d *Driver) IndexReliable(device Device) bool {
 type found struct {
 	Device
 	handle nvml.Device
-}
-
-func (d *Driver) enumerate(ctx context.Context, count int, timeout time.Duration) error {
-	for index := range count {
-		devices, err := bounded(ctx, d, fmt.Sprint("index ", index), timeout, func() ([]found, error) {
-			return d.describe(index)
-		})
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		if err != nil {
-			d.Faults = append(d.Faults, Fault{index, err})
-		}
-		if errors.Is(err, ErrHung) {
-			timeout = d.queryTimeout // one long wait for a slow start is enough
-		}
-		for _, device := range devices {
-			d.Devices = append(d.Devices, device.Device)
-			d.handles[device.UUID] = device.handle
-		}
-	}
-	return nil
 }
 
 // describe returns the GPU at index, or its instances if it is in MIG mode.

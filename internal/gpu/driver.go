@@ -44,8 +44,11 @@ type Driver struct {
 	library      nvml.Interface
 	handles      map[string]nvml.Device
 	queryTimeout time.Duration
-	symbols      sync.Map // name to whether the library has it
-	abandoned    sync.Map // UUID to the *call that was given up on and has not returned
+	// Under the deadline that Open was given, a query gets only hurriedTimeout.
+	deadline       time.Time
+	hurriedTimeout time.Duration
+	symbols        sync.Map // name to whether the library has it
+	abandoned      sync.Map // UUID to the *call that was given up on and has not returned
 }
 
 // Open starts the driver and lists the GPUs. A timeout of 0 means the defaults.
@@ -54,6 +57,10 @@ func Open(ctx context.Context, timeout time.Duration) (*Driver, error) {
 	startTimeout := timeout
 	if timeout == 0 {
 		startTimeout, d.queryTimeout = defaultStartTimeout, defaultQueryTimeout
+	}
+	if deadline, set := ctx.Deadline(); set {
+		// One hung GPU must leave time to use the others.
+		d.deadline, d.hurriedTimeout = deadline, min(d.queryTimeout, max(time.Until(deadline)/3, time.Second))
 	}
 	count, err := bounded(ctx, d, "init", startTimeout, d.start)
 	if errors.Is(err, ErrHung) {
@@ -66,6 +73,13 @@ func Open(ctx context.Context, timeout time.Duration) (*Driver, error) {
 		return nil, fmt.Errorf("%w: the NVIDIA driver is loaded but lists none", ErrAbsent)
 	}
 	return d, d.enumerate(ctx, count, startTimeout)
+}
+
+func (d *Driver) timeoutIn(ctx context.Context) time.Duration {
+	if deadline, set := ctx.Deadline(); set && deadline.Equal(d.deadline) {
+		return d.hurriedTimeout
+	}
+	return d.queryTimeout
 }
 
 func (d *Driver) start() (int, error) {
@@ -135,5 +149,5 @@ func query[T any](ctx context.Context, d *Driver, uuid string, ask func(nvml.Dev
 		var none T
 		return none, fmt.Errorf("no device %s", uuid)
 	}
-	return bounded(ctx, d, uuid, d.queryTimeout, func() (T, error) { return ask(handle) })
+	return bounded(ctx, d, uuid, d.timeoutIn(ctx), func() (T, error) { return ask(handle) })
 }

@@ -3,8 +3,6 @@
 package report
 
 import (
-	"bytes"
-	"encoding/json"
 	"math"
 	"time"
 )
@@ -79,13 +77,3 @@ func Known[T comparable](value T) *T {
 
 // List is never nil, so that an empty list is written as one.
 func List[T any](items []T) []T { return append([]T{}, items...) }
-
-// JSON encodes a document, indented, with a final newline.
-func JSON(document any) ([]byte, error) {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	err := encoder.Encode(document)
-	return text.Bytes(), err
-}

@@ -14,14 +14,20 @@ import (
 
 const barWidth = 20
 
-func (doc document) draw(p *page) {
+// draw leaves out who holds what if brief.
+func (doc document) draw(p *page, brief bool) {
 	for _, d := range doc.Devices {
-		d.drawHeading(p)
-		if d.Error != nil {
-			continue
+		if d.drawHeading(p); d.Error == nil {
+			d.drawBar(p)
 		}
-		d.drawBar(p)
-		doc.drawHolders(p, d)
+		if !brief && d.UUID != nil {
+			doc.drawHolders(p, d)
+		}
+	}
+	for _, r := range doc.Running {
+		if !brief && !slices.ContainsFunc(r.Devices, func(b booking) bool { return b.Index != nil }) {
+			p.add("     ", cell(r.User, 10), " ", cell(r.title(), 28), " on a GPU not seen here")
+		}
 	}
 	p.add()
 	if len(doc.Waiting) == 0 {
@@ -87,10 +93,14 @@ func (doc document) drawHolders(p *page, d device) {
 	row := func(user, what, amount, note string) {
 		p.add("     ", cell(user, 10), " ", cell(what, 28), " ", cell(amount, 27), " ", cell(note, 7))
 	}
+	stranger := "outsider"
 	for _, r := range doc.Running {
 		for _, b := range r.Devices {
 			if b.UUID != *d.UUID {
 				continue
+			}
+			if b.HeldBytes == nil {
+				stranger = "unattributed" // it may be this job's
 			}
 			booked := " of " + units.Bytes(b.BookedBytes) + " booked"
 			if b.Whole {
@@ -105,7 +115,7 @@ func (doc document) drawHolders(p *page, d device) {
 			user, what = *other.User, what+" ("+*other.Name+")"
 		}
 		if kind == "compute" {
-			kind = "outsider"
+			kind = stranger
 		}
 		row(user, what, amount(other.Bytes)+", "+kind, "")
 	}
@@ -125,6 +135,11 @@ func (doc document) reason(w waiting) string {
 	case "stopped":
 		return "stopped or silent, so it holds nobody up"
 	case "outsiders":
+		if slices.ContainsFunc(doc.Devices, func(d device) bool {
+			return d.UUID != nil && slices.Contains(w.Candidates, *d.UUID) && (d.Error != nil || *d.ComputeMode == gpu.Prohibited)
+		}) {
+			return "a GPU that it could use is broken or prohibited; it holds nobody up"
+		}
 		return "waits for programs that don't use vramrun, and holds nobody up"
 	case "lapsed":
 		return "nothing ahead of it has ended for a long time, so others may pass"

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"vramrun/internal/cli"
@@ -97,7 +98,7 @@ func examineAttribution(ctx context.Context, driver *gpu.Driver, version string)
 	var failure error
 	for _, device := range driver.Devices {
 		processes, err := driver.Processes(ctx, device.UUID)
-		if errors.Is(err, gpu.ErrUnsupported) {
+		if err != nil {
 			failure = fmt.Errorf("%s: %w", device.Label(), err)
 		}
 		listed = append(listed, processes...)
@@ -109,8 +110,10 @@ func examineAttribution(ctx context.Context, driver *gpu.Driver, version string)
 	_, _ = fmt.Sscanf(version, "%d", &major) // an unknown version is as doubtful as an old one
 
 	switch {
-	case failure != nil:
+	case errors.Is(failure, gpu.ErrUnsupported):
 		return warning(name, failure.Error()+consequence, "upgrade the driver")
+	case failure != nil:
+		return warning(name, failure.Error()+consequence+" there", "see whether nvidia-smi lists processes on it")
 	case !proc.Visible():
 		return warning(name, "/proc does not show this PID namespace"+consequence, "mount one that does")
 	case gpu.UnderWSL() || every(func(p gpu.Process) bool { return p.Unknown }):
@@ -158,11 +161,24 @@ func examineLedger(l *ledger.Ledger) check {
 		return problem("ledger", err, "")
 	case mode&0o777 != 0o777:
 		return warning("ledger", fmt.Sprintf("%s has mode %o, so other users' jobs can't book", l.Dir(), mode.Perm()), "as its owner: chmod 1777 "+l.Dir())
+	case closedParent(l.Dir()) != "":
+		parent := closedParent(l.Dir())
+		return warning("ledger", fmt.Sprintf("other users can't pass through %s, so their jobs can't book", parent), "as its owner: chmod a+x "+parent)
 	case mode&os.ModeSticky == 0:
 		return warning("ledger", l.Dir()+" lets any user delete another's booking", "as its owner: chmod 1777 "+l.Dir())
 	default:
 		return passed("ledger", l.Dir()+" is open to every user")
 	}
+}
+
+func closedParent(path string) string {
+	for path != "/" {
+		path = filepath.Dir(path)
+		if info, err := os.Stat(path); err == nil && info.Mode()&0o011 == 0 {
+			return path
+		}
+	}
+	return ""
 }
 
 func examineMPS() check {

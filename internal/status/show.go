@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -43,19 +42,24 @@ func Show(options cli.Options) error {
 func frame(doc document, options cli.Options) ([]byte, error) {
 	switch {
 	case options.JSON && options.Watch:
-		line, err := json.Marshal(doc)
-		return append(line, '\n'), err
+		return report.JSONLine(doc)
 	case options.JSON:
 		return report.JSON(doc)
 	}
-	p := newPage()
-	if options.Watch {
-		p.add(p.paint(faint, doc.Time.Format(time.DateTime)))
+	draw := func(brief bool) *page {
+		p := newPage()
+		if options.Watch {
+			p.add(p.paint(faint, doc.Time.Format(time.DateTime)))
+		}
+		doc.draw(p, brief)
+		return p
 	}
-	doc.draw(p)
-	rows := terminalRows()
+	p, rows := draw(false), terminalRows()
 	if !options.Watch || rows == 0 {
 		return []byte(p.String()), nil
+	}
+	if len(p.lines) >= rows && len(doc.Waiting) > 0 {
+		p = draw(true) // so that the queue stays in sight
 	}
 	if fit := max(rows-2, 1); len(p.lines) > fit+1 {
 		p.lines = append(p.lines[:fit], fmt.Sprintf("… and %d more lines", len(p.lines)-fit))
