@@ -93,7 +93,7 @@ func arrive(ctx context.Context, machine Machine, request Request) (*acquisition
 	}
 	a.record = ledger.Record{
 		State: ledger.Waiting, Name: request.Name, PID: os.Getpid(), Namespace: proc.Namespace(),
-		Arrived: c.now, Progress: c.now, Pack: request.Pack, View: viewOf(a.driver),
+		Arrived: c.now, Progress: c.now, Pack: request.Pack, View: viewOf(a.driver), MPS: request.MPS,
 	}
 	if c.outer != nil {
 		a.record.Parent = c.outer.ID
@@ -142,7 +142,7 @@ func (a *acquisition) look(ctx context.Context, s *survey) outlook {
 }
 
 func (a *acquisition) grant(o outlook) *Grant {
-	grant := &Grant{Ticket: a.ticket, NeedsUUIDs: a.pool.byUUID || a.sawFault || !a.driver.IndicesReliable()}
+	grant := &Grant{Ticket: a.ticket, NeedsUUIDs: a.pool.byUUID || a.sawFault || a.request.MPS != ledger.MPS{} || !a.driver.IndicesReliable()}
 	if a.pool.named {
 		grant.Pool = len(a.pool.devices)
 	}

@@ -94,7 +94,7 @@ func (c census) waiter(entry ledger.Entry) waiter {
 	w := waiter{
 		rank: rankOf(entry), count: entry.Count, options: entry.Options, pack: entry.Pack,
 		silent: c.silent[entry.ID], foreign: entry.Namespace != proc.Namespace(),
-		shutOut: entry.ShutOut, patience: patience{entry.Progress, entry.Setbacks},
+		shutOut: entry.ShutOut, patience: patience{entry.Progress, entry.Setbacks}, mps: mpsUseOf(entry),
 	}
 	if c.blockerEnded(entry.Record) {
 		w.progress = c.now
@@ -112,6 +112,22 @@ func (c census) lookouts(view string) []string {
 		}
 	}
 	return ids
+}
+
+// tenantOf is a job's booking, before the driver says what it holds.
+func tenantOf(job ledger.Entry, uuid string) tenant {
+	share, _ := shareOn(job.Booked, uuid)
+	return tenant{rank: rankOf(job), started: job.Started, booked: share.Bytes, mps: mpsUseOf(job), processes: len(job.PIDs)}
+}
+
+func (c census) mpsJobs() []tenant {
+	var clients []tenant
+	for _, job := range c.jobs {
+		if job.MPS.Daemon != "" {
+			clients = append(clients, tenantOf(job, ""))
+		}
+	}
+	return clients
 }
 
 func rankOf(entry ledger.Entry) rank { return rank{entry.Round, entry.Arrived, entry.ID} }

@@ -50,17 +50,19 @@ func (a *acquisition) claim(o outlook, inQueue bool) (*Grant, error) {
 // has not queued yet gives way to any: once both are in the queue, the rule
 // spreads them as it should.
 func (a *acquisition) stillFits(o outlook, after census, inQueue bool) bool {
+	me := mpsUseOf(after.all[a.request.ID])
+	if slices.ContainsFunc(after.mpsJobs(), func(t tenant) bool { return me.rivals(t.mps) }) {
+		return false
+	}
 	for _, option := range o.mine.grant {
 		c := *o.state.cards[option.UUID]
 		known := len(c.tenants)
 		for _, job := range on(after.jobs, option.UUID) {
-			if job.ID == a.request.ID || slices.ContainsFunc(c.tenants, func(t tenant) bool { return t.id == job.ID }) {
-				continue
+			if job.ID != a.request.ID && !slices.ContainsFunc(c.tenants, func(t tenant) bool { return t.id == job.ID }) {
+				c.tenants = append(slices.Clip(c.tenants), tenantOf(job, option.UUID))
 			}
-			share, _ := shareOn(job.Booked, option.UUID)
-			c.tenants = append(slices.Clip(c.tenants), tenant{rank: rankOf(job), booked: share.Bytes})
 		}
-		if !c.fits(option) || !inQueue && len(c.tenants) > known {
+		if c.throughMPS(me); !c.fits(option) || !inQueue && len(c.tenants) > known {
 			return false
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"vramrun/internal/ledger"
+	"vramrun/internal/units"
 )
 
 // hold is what a waiter keeps from those who would pass it.
@@ -17,6 +18,7 @@ type hold struct {
 	slack int
 	// foreign is set if it can attribute no passer's memory.
 	foreign bool
+	mps     mpsUse
 }
 
 // newHold returns nil for a waiter that no job's end could help.
@@ -54,7 +56,7 @@ func newHold(s state, w waiter) *hold {
 		}
 	}
 	// One GPU more than it needs, since the job that it waits on may never end.
-	return &hold{id: w.id, spare: spare, slack: max(0, len(spare)-w.count-1), foreign: w.foreign}
+	return &hold{id: w.id, spare: spare, slack: max(0, len(spare)-w.count-1), foreign: w.foreign, mps: w.mps}
 }
 
 // spareAfter supposes that the jobs ahead of w have ended, and also the
@@ -99,6 +101,9 @@ func spareAfter(s state, w waiter, options []ledger.Share, cutoff time.Time) map
 // cost is the most that a passer's option could take from the waiter's room.
 // Memory that cannot be attributed counts twice: as booked, and as not free.
 func (h *hold) cost(c *card, passer waiter, option ledger.Share) int64 {
+	if (c.single || c.multiplexed) && !h.mps.sharesDaemon(passer.mps) {
+		return units.MaxBytes // it takes the GPU's one place
+	}
 	if !c.confined && (h.foreign || passer.foreign || c.blind) {
 		return 2 * c.booking(option)
 	}

@@ -49,6 +49,8 @@ type WaiterView struct {
 	// Behind are the running jobs ahead of it, and YieldsTo the waiter for which room is kept.
 	Behind   []string
 	YieldsTo string
+	// AwaitsServer is set while its MPS daemon is another user's.
+	AwaitsServer bool
 }
 
 var standingNames = map[standing]string{granted: "starting", holding: "queued", shutOut: "outsiders", lapsed: "lapsed", asleep: "stopped"}
@@ -86,7 +88,7 @@ func Inspect(ctx context.Context, driver *gpu.Driver, l *ledger.Ledger) (Overvie
 }
 
 func (s *survey) viewGPU(ctx context.Context, device gpu.Device) GPUView {
-	c, r := s.card(ctx, ledger.Share{UUID: device.UUID, Whole: true}), s.read(ctx, device.UUID)
+	c, r := s.card(ctx, ledger.Share{UUID: device.UUID, Whole: true}, false), s.read(ctx, device.UUID)
 	if r.err != nil {
 		return GPUView{Device: device, Err: r.err}
 	}
@@ -110,7 +112,7 @@ func (s *survey) viewQueue(ctx context.Context) []WaiterView {
 	views := make([]WaiterView, len(s.waiters))
 	for i, entry := range s.waiters {
 		d := decisions[entry.ID]
-		views[i] = WaiterView{Entry: entry, Need: describeNeed(entry.Record), Standing: standingNames[d.standing], Behind: d.blockers, YieldsTo: d.yieldsTo}
+		views[i] = WaiterView{Entry: entry, Need: describeNeed(entry.Record), Standing: standingNames[d.standing], Behind: d.blockers, YieldsTo: d.yieldsTo, AwaitsServer: d.awaitsServer}
 	}
 	slices.SortFunc(views, func(a, b WaiterView) int { return compareRanks(rankOf(a.Entry), rankOf(b.Entry)) })
 	return views

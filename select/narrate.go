@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -88,12 +89,18 @@ func (a *acquisition) describeWait(ctx context.Context, o outlook) string {
 	if o.mine.place > 0 {
 		parts = append(parts, voice.Ordinal(o.mine.place)+" in the queue")
 	}
-	if ahead, yields := o.all[o.mine.yieldsTo]; yields {
+	if o.mine.awaitsServer {
+		parts = append(parts, "the MPS server serves one user at a time, and it is another's turn")
+	} else if ahead, yields := o.all[o.mine.yieldsTo]; yields {
 		parts = append(parts, fmt.Sprintf("the room is kept for %s, which waits for %s", describeJob(ahead), describeNeed(ahead.Record)))
 	} else if holders := o.holders(ctx, r); len(holders) > 0 {
 		parts = append(parts, "the rest is held by "+voice.List(holders, 3))
 	}
-	if c.single && !c.fits(deciding) {
+	mine := *c
+	mine.throughMPS(mpsUseOf(ledger.Entry{Record: a.record, UID: os.Geteuid()}))
+	if mine.crowded {
+		parts = append(parts, fmt.Sprintf("the MPS server takes %d clients there", mpsClientLimit))
+	} else if mine.single && !mine.fits(deciding) {
 		parts = append(parts, "that GPU takes one process at a time")
 	}
 	return strings.Join(parts, "; ")

@@ -113,6 +113,13 @@ func (a *acquisition) candidates(ctx context.Context, s *survey) ([]candidate, e
 			exclude(device.Label(), errors.New("--ids index cannot name it, because of MIG or a broken GPU"))
 			continue
 		}
+		if refuse := a.request.Refuse; refuse != nil {
+			if err := refuse(device); err != nil {
+				exclude(device.Label(), err)
+				a.voice.Explain("%s is left out: %v", device.Label(), err)
+				continue
+			}
+		}
 		c := a.measure(ctx, s, r)
 		if limit := a.request.Limit.Of(r.memory.Usable); limit > 0 && limit < c.option.Bytes {
 			return nil, voice.WithHint(fmt.Errorf("--limit %s is below --mem %s on %s", a.request.Limit, a.request.Mem, device.Label()),

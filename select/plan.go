@@ -32,6 +32,8 @@ type decision struct {
 	// none left it is overtaken, and the oldest that passed it stands in.
 	blockers  []string
 	overtaken bool
+	// awaitsServer is set while its MPS daemon is another user's.
+	awaitsServer bool
 }
 
 // plan is the admission rule. It takes the waiters in order, and grants each
@@ -48,12 +50,18 @@ func plan(s state) (map[string]decision, map[string]*card) {
 	for _, w := range waiters {
 		var d decision
 		view := s.seenBy(w)
-		if !w.silent {
+		var rivals []tenant
+		if rivals, d.yieldsTo = s.rival(w, holds); len(rivals) > 0 || d.yieldsTo != "" {
+			d.awaitsServer = true
+		} else if !w.silent {
 			d.grant, d.yieldsTo = choose(view, w, holds)
 		}
 		if d.grant != nil {
 			for _, option := range d.grant {
 				s.admit(w, option, holds)
+			}
+			if w.mps.Daemon != "" {
+				s.mpsJobs = append(slices.Clip(s.mpsJobs), tenant{rank: w.rank, started: s.now, mps: w.mps})
 			}
 			decisions[w.id] = d
 			continue
@@ -94,7 +102,7 @@ func (s state) admit(w waiter, option ledger.Share, holds []*hold) {
 		h.take(option.UUID, h.cost(&c, w, option))
 	}
 	c.tenants = append(slices.Clip(c.tenants), tenant{
-		rank: w.rank, started: s.now, booked: c.booking(option), unattributed: w.foreign || c.blind,
+		rank: w.rank, started: s.now, booked: c.booking(option), unattributed: w.foreign || c.blind, mps: w.mps,
 	})
 	s.cards[option.UUID] = &c
 }
@@ -110,18 +118,21 @@ func (c *card) booking(option ledger.Share) int64 {
 // seenBy is the state as the waiter judges it. One in another PID namespace
 // can't tell what the jobs here hold, and will not start sooner than it can tell.
 func (s state) seenBy(w waiter) state {
-	if !w.foreign {
-		return s
-	}
-	s.cards = maps.Clone(s.cards)
+	copied := false
 	for _, option := range w.options {
-		c := *s.cards[option.UUID]
-		if c.confined {
+		if !w.foreign && w.mps.Daemon == "" && len(s.cards[option.UUID].serverOwners) == 0 {
 			continue
 		}
-		c.tenants = slices.Clone(c.tenants)
-		for i := range c.tenants {
-			c.tenants[i].heldLow, c.tenants[i].unattributed = 0, true
+		c := *s.cards[option.UUID]
+		c.throughMPS(w.mps)
+		if w.foreign && !c.confined {
+			c.tenants = slices.Clone(c.tenants)
+			for i := range c.tenants {
+				c.tenants[i].heldLow, c.tenants[i].unattributed = 0, true
+			}
+		}
+		if !copied {
+			s.cards, copied = maps.Clone(s.cards), true
 		}
 		s.cards[option.UUID] = &c
 	}
@@ -139,15 +150,17 @@ func (s state) blockers(w waiter) (ids []string, overtaken bool) {
 	return ids, false
 }
 
-// jobsAround sorts the jobs on the waiter's GPUs into those ahead of it and those that passed it.
+// jobsAround sorts the jobs on the waiter's GPUs, or with its MPS daemon, into those ahead of it and those that passed it.
 func (s state) jobsAround(w waiter) (ahead, passers []tenant) {
+	jobs, _ := s.rival(w, nil)
 	for _, option := range w.options {
-		for _, t := range s.cards[option.UUID].tenants {
-			if t.aheadOf(w) {
-				ahead = append(ahead, t)
-			} else {
-				passers = append(passers, t)
-			}
+		jobs = append(jobs, s.cards[option.UUID].tenants...)
+	}
+	for _, t := range jobs {
+		if t.aheadOf(w) {
+			ahead = append(ahead, t)
+		} else {
+			passers = append(passers, t)
 		}
 	}
 	return ahead, passers

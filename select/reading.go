@@ -55,7 +55,7 @@ func (r *reading) computing() []gpu.Process {
 	return slices.DeleteFunc(slices.Clone(r.processes), func(p gpu.Process) bool {
 		// A process can be listed with nothing on a GPU that it never used.
 		ghost := !p.Unknown && p.Bytes == 0 && (r.memory.Unified || r.unexplained() < smallestContext)
-		return ghost || !p.MPSClient && (p.Graphics || isMPSServer(p.PID))
+		return ghost || !p.MPSClient && (p.Graphics || proc.IsMPSDaemon(p.PID))
 	})
 }
 
@@ -72,10 +72,11 @@ func (r *reading) quiet() bool {
 	}
 }
 
+// graphics counts an MPS server too, which likewise stays on an idle GPU.
 func (r *reading) graphics() (all, desktop int64) {
 	allowance := desktopAllowance(r.memory.Usable)
 	for _, process := range r.processes {
-		if process.Graphics {
+		if process.Graphics || proc.IsMPSDaemon(process.PID) {
 			all += process.Bytes
 			if process.Bytes < allowance { // anything larger is a renderer, and will end
 				desktop += process.Bytes
@@ -100,9 +101,17 @@ func (r *reading) shareable() int64 {
 	return r.memory.Usable
 }
 
-func isMPSServer(pid int) bool {
-	info, err := proc.Stat(pid)
-	return err == nil && info.IsMPSDaemon()
+// mps finds the servers' owners, and counts the clients that are none of these jobs'.
+func (r *reading) mps(jobs []ledger.Entry) (serverOwners []int, outsideClients int) {
+	for _, process := range r.processes {
+		if proc.IsMPSDaemon(process.PID) {
+			uid, _ := proc.Owner(process.PID) // it has just ended, and the next look won't see it
+			serverOwners = append(serverOwners, uid)
+		} else if process.MPSClient && outside(process.PID, jobs) {
+			outsideClients++
+		}
+	}
+	return serverOwners, outsideClients
 }
 
 // attributable reports whether the job's PIDs mean the same here as in the driver's lists.

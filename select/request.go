@@ -50,6 +50,9 @@ type Request struct {
 	Model   string
 	// ByIndex allows only GPUs that an index can name.
 	ByIndex bool
+	// Refuse, if set, says why a GPU can't be used.
+	Refuse func(gpu.Device) error
+	MPS    ledger.MPS
 
 	// OnQueued, if set, is called once the request has its place in the queue.
 	OnQueued func()

@@ -12,6 +12,8 @@ type state struct {
 	now     time.Time
 	cards   map[string]*card
 	waiters []waiter
+	// mpsJobs are the running MPS clients, on any GPU.
+	mpsJobs []tenant
 	// distance ranks pairs of GPUs, for the waiter named by focus.
 	focus    string
 	distance map[[2]string]int
@@ -40,6 +42,13 @@ type card struct {
 	// graphics is what graphics processes hold.
 	graphics int64
 	unified  bool
+
+	// serverOwners are the users whose MPS servers have it open, and outsideClients the clients that are no job's.
+	serverOwners   []int
+	outsideClients int
+	// In one waiter's view, crowded is set if its server is full here, and
+	// multiplexed if the GPU takes one process and that is its server.
+	crowded, multiplexed bool
 }
 
 // rank is a place in the order.
@@ -69,6 +78,8 @@ type tenant struct {
 	heldLow, heldHigh int64
 	// unattributed is set if what it holds cannot be told from outsiders' memory.
 	unattributed bool
+	mps          mpsUse
+	processes    int
 }
 
 // size is what the tenant takes from the card.
@@ -90,6 +101,7 @@ type waiter struct {
 	// shutOut is its own word that only outsiders block it.
 	shutOut bool
 	patience
+	mps mpsUse
 }
 
 // room is how much more can be booked.
@@ -105,7 +117,7 @@ func (c *card) room() int64 {
 // fits reports whether the option could start on the card now, order aside.
 func (c *card) fits(option ledger.Share) bool {
 	switch {
-	case c.unseen || c.closed || c.room() < max(option.Bytes, 1):
+	case c.unseen || c.closed || c.crowded || c.room() < max(option.Bytes, 1):
 		return false
 	case option.Whole:
 		return len(c.tenants) == 0 && c.quiet

@@ -69,14 +69,15 @@ func (s *survey) state(ctx context.Context, waiters []waiter) state {
 			wanted[option.UUID] = option
 		}
 	}
+	forMPS := slices.ContainsFunc(waiters, func(w waiter) bool { return w.mps.Daemon != "" })
 	cards := make(map[string]*card, len(wanted))
 	for uuid, option := range wanted {
-		cards[uuid] = s.card(ctx, option)
+		cards[uuid] = s.card(ctx, option, forMPS)
 	}
-	return state{now: s.now, cards: cards, waiters: waiters}
+	return state{now: s.now, cards: cards, waiters: waiters, mpsJobs: s.mpsJobs()}
 }
 
-func (s *survey) card(ctx context.Context, wanted ledger.Share) *card {
+func (s *survey) card(ctx context.Context, wanted ledger.Share, forMPS bool) *card {
 	c := &card{usable: wanted.Usable, free: wanted.Usable, unseen: true}
 	jobs, departed := on(s.jobs, wanted.UUID), on(s.departed, wanted.UUID)
 	r := s.read(ctx, wanted.UUID)
@@ -87,21 +88,18 @@ func (s *survey) card(ctx context.Context, wanted ledger.Share) *card {
 			name: r.device.Name, usable: r.memory.Usable, free: r.memory.Free, unified: r.memory.Unified,
 			closed: r.err != nil || r.mode == gpu.Prohibited, single: r.mode == gpu.Exclusive,
 		}
-		if s.outer == nil && (wanted.Whole || c.single) {
+		if s.outer == nil && (wanted.Whole || c.single || forMPS) {
 			s.list(ctx, r)
 			c.quiet, c.strangers = r.quiet(), r.hasStranger(slices.Concat(jobs, departed))
 			c.graphics, _ = r.graphics()
+			c.serverOwners, c.outsideClients = r.mps(slices.Concat(jobs, departed))
 		}
 		c.blind = r.blind()
 	}
 	for _, job := range jobs {
-		share, _ := shareOn(job.Booked, wanted.UUID)
-		earlier, later := heldBy(job, r.earlier), heldBy(job, r.processes)
-		c.tenants = append(c.tenants, tenant{
-			rank: rankOf(job), started: job.Started, booked: share.Bytes,
-			heldLow: min(earlier, later), heldHigh: max(earlier, later),
-			unattributed: c.blind || !attributable(job),
-		})
+		t, earlier, later := tenantOf(job, wanted.UUID), heldBy(job, r.earlier), heldBy(job, r.processes)
+		t.heldLow, t.heldHigh, t.unattributed = min(earlier, later), max(earlier, later), c.blind || !attributable(job)
+		c.tenants = append(c.tenants, t)
 	}
 	for _, job := range departed {
 		share, _ := shareOn(job.Booked, wanted.UUID)

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"vramrun/internal/gpu"
-	"vramrun/internal/proc"
 )
 
 // readActivity finds out whether the job has worked on a GPU since the last
@@ -35,9 +34,6 @@ func (s *Sampler) readActivity(ctx context.Context, w *watched, listed []gpu.Pro
 }
 
 func (s *Sampler) mayWorkForJob(pid int) bool {
-	if seen := s.sightings[pid]; seen == nil || seen.owner != stranger {
-		return true
-	}
-	info, err := proc.Stat(pid)
-	return err == nil && info.IsMPSDaemon() // its clients' work is put down to it
+	seen := s.sightings[pid]
+	return seen == nil || seen.owner != stranger || seen.server // a client's work is put down to its server
 }

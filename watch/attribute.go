@@ -27,6 +27,8 @@ type sighting struct {
 	visible *Variable
 	gone    bool
 	goneAt  time.Duration
+	// server is set for an MPS server.
+	server bool
 	// first and last number the samples that listed it.
 	first, last int
 }
@@ -43,7 +45,10 @@ type attributor struct {
 }
 
 // precede records a PID that was listed before the job started, and so is not the job's.
-func (a *attributor) precede(pid int) { a.sightings[pid] = &sighting{owner: stranger} }
+func (a *attributor) precede(pid int) *sighting {
+	a.sightings[pid] = &sighting{owner: stranger, server: proc.IsMPSDaemon(pid)}
+	return a.sightings[pid]
+}
 
 func (a *attributor) see(pid, sample int, at time.Duration) *sighting {
 	s, known := a.sightings[pid]
@@ -84,7 +89,7 @@ func (a *attributor) classify(pid int, s *sighting, at time.Duration) {
 	case !proc.Exists(pid) || !proc.Visible() || !proc.InHostNamespace() && proc.OffGPU(pid):
 		s.owner = phantom
 	default:
-		s.owner = stranger
+		s.owner, s.server = stranger, proc.IsMPSDaemon(pid)
 	}
 }
 

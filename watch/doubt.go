@@ -30,7 +30,8 @@ func (s *Sampler) inspectTree() {
 	members := s.tree.Members()
 	if !s.listed() {
 		s.delegate = findDelegate(members)
-		s.unlistedUser = phantoms && slices.ContainsFunc(members, func(m proc.Info) bool { return proc.UsesGPU(m.PID) })
+		s.unlistedUser = (phantoms || slices.ContainsFunc(s.gpus, (*watched).serverGrew)) &&
+			slices.ContainsFunc(members, func(m proc.Info) bool { return proc.UsesGPU(m.PID) })
 	}
 	s.orphanedKeeper = (phantoms || s.anyGone()) && slices.ContainsFunc(members, func(m proc.Info) bool {
 		return m.Parent == os.Getpid() && m.PID != s.command && s.isKeeper(m)
@@ -38,6 +39,9 @@ func (s *Sampler) inspectTree() {
 	lasting := slices.ContainsFunc(s.gpus, func(w *watched) bool { return len(w.phantoms) > 0 })
 	s.foreign = s.foreign || lasting && s.unlistedUser && !s.orphanedKeeper && !proc.InHostNamespace()
 }
+
+// serverGrew reports whether an MPS server has gained more than a context of its own.
+func (w *watched) serverGrew() bool { return w.served-w.servedBefore >= usualContext/2 }
 
 func (s *Sampler) anyGone() bool {
 	return slices.ContainsFunc(s.gpus, func(w *watched) bool {
@@ -84,6 +88,8 @@ func (s *Sampler) doubtOn(w *watched, measured bool) *Doubt {
 			Cause:  fmt.Sprintf("the driver lists the job with 0 bytes while use of %s has risen by about %s", label, units.Bytes(grown)),
 			Remedy: ContainerRemedy,
 		}
+	case w.serverGrew() && s.unlistedUser && !s.listed():
+		return &Doubt{Cause: "the driver lists the memory of MPS clients on " + label + " under their server", Remedy: "a newer driver may list clients; under --mps, each process is still held to the limit"}
 	case len(w.phantoms) > 0 && s.orphanedKeeper && !s.anyGone():
 		return &Doubt{
 			Cause:  fmt.Sprintf("a forked worker may be keeping the memory listed on %s under pid %d, which ended unseen", label, w.phantoms[0].PID),

@@ -60,6 +60,8 @@ type watched struct {
 	// workers are the PIDs that worked between the last two surveys, up to workMark.
 	workers  []int
 	workMark uint64
+	// served is what MPS servers are listed with, now and before the job started.
+	served, servedBefore int64
 }
 
 // NewSampler is called just before the command starts, and notes who is on the GPUs already.
@@ -79,7 +81,9 @@ func NewSampler(ctx context.Context, driver Driver, devices []gpu.Device, job Jo
 			var processes []gpu.Process
 			processes, w.err = s.list(ctx, w)
 			for _, process := range processes {
-				s.precede(process.PID)
+				if s.precede(process.PID).server {
+					w.servedBefore += process.Bytes
+				}
 			}
 		}
 	}
@@ -115,7 +119,7 @@ func (s *Sampler) read(ctx context.Context, at time.Duration, survey bool) {
 		var processes []gpu.Process
 		processes, w.err = s.list(ctx, w)
 		complete = complete && (w.err == nil || !w.Granted)
-		w.Holders, w.phantoms, w.glimpsed = nil, nil, nil
+		w.Holders, w.phantoms, w.glimpsed, w.served = nil, nil, nil, 0
 		for _, process := range processes {
 			s.place(w, process, at)
 		}
@@ -157,6 +161,8 @@ func (s *Sampler) place(w *watched, process gpu.Process, at time.Duration) {
 		}
 		holder.Visible = seen.visible
 		w.Holders = append(w.Holders, holder)
+	case seen.server:
+		w.served += process.Bytes
 	case seen.owner != phantom || !w.Granted:
 	case seen.first < s.samples:
 		w.phantoms = append(w.phantoms, holder)

@@ -21,6 +21,7 @@ func (p *parser) reconcile() {
 	if o.Mem.IsZero() && !o.MemAuto {
 		o.Mem = o.Limit
 	}
+	p.reconcileMPS()
 	p.reconcileKinds("fail-on", &o.FailOn)
 	p.reconcileKinds("stop-on", &o.StopOn)
 }

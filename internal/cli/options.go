@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"vramrun/guard"
+	"vramrun/internal/mps"
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
 	selector "vramrun/select"
@@ -67,6 +68,9 @@ type Options struct {
 	IdleAfter              time.Duration
 	Reap                   bool
 	FailOn, StopOn, Ignore watch.Kinds
+
+	MPS         bool
+	MPSSettings mps.Settings
 
 	Report, Trace, Plot string
 	Name                string

@@ -76,6 +76,7 @@ var groups = []group{
 		{name: "stop-on", value: "KINDS", help: "stop the job on these, and exit 122", set: addKinds(func(o *Options) *watch.Kinds { return &o.StopOn })},
 		{name: "ignore", value: "KINDS", help: "say nothing of these", set: addKinds(func(o *Options) *watch.Kinds { return &o.Ignore })},
 	}},
+	mpsGroup,
 	{"Output", []option{
 		{name: "report", value: "FILE", reach: private, help: "write the result as JSON; %j is the job's id",
 			set: func(o *Options, text string) (err error) { o.Report, err = nonEmpty(text); return }},

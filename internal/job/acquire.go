@@ -107,6 +107,12 @@ func (j *job) ask(ctx context.Context, ask asker) (*selector.Grant, error) {
 	}
 	j.driver = driver
 	request := j.request()
+	if err := j.prepareMPS(ctx, &request); err != nil {
+		return nil, err
+	}
+	if err := j.awaitServer(ctx, request, began); err != nil {
+		return nil, err
+	}
 	if request.Wait > 0 {
 		request.Wait = max(0, request.Wait-time.Since(began))
 	}

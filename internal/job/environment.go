@@ -50,6 +50,7 @@ func (j *job) variables() ([]string, error) {
 		assignments = append(assignments, visibleVariable+"="+strings.Join(indices, ","), "CUDA_DEVICE_ORDER=PCI_BUS_ID")
 	}
 	assignments = append(assignments, "VRAMRUN_UUIDS="+strings.Join(uuids, ","))
+	assignments = append(assignments, j.mpsVariables()...)
 	if !j.options.DryRun {
 		assignments = append(assignments, jobVariable+"="+j.id)
 	}

@@ -48,6 +48,7 @@ type job struct {
 	driver *gpu.Driver
 	// grant is empty for a run on the CPU.
 	grant selector.Grant
+	mps   mpsState
 
 	waited, ran time.Duration
 	measures    measures
@@ -101,6 +102,10 @@ func (j *job) run(usage error) ending {
 	j.waited = time.Since(began)
 	if j.grant.Ticket != nil {
 		defer func() { j.grant.Ticket.Release(j.measures.peaks) }()
+	}
+	defer j.leaveMPS()
+	if err == nil && j.options.MPS && len(j.grant.Slots) > 0 {
+		err = j.interruptibly(j.joinMPS)
 	}
 	if err != nil {
 		return failure(err)

@@ -125,5 +125,5 @@ func (s *stopper) reap(ctx context.Context, pids []int) {
 	targets := func() []proc.ID {
 		return slices.DeleteFunc(slices.Clone(ids), func(id proc.ID) bool { return !proc.Alive(id) })
 	}
-	see(ctx, s.begin(targets), targets)
+	s.see(ctx, s.begin(targets), targets)
 }

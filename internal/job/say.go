@@ -31,6 +31,9 @@ func (j *job) sayOpening() {
 	if !j.options.Limit.IsZero() {
 		line += ", ceiling " + j.options.Limit.String()
 	}
+	if j.mps.daemon != nil {
+		line += ", under MPS"
+	}
 	if j.grant.Pool > 1 && !j.options.GPUsGiven {
 		line += fmt.Sprintf("; 1 of %d allowed, -n all takes them all", j.grant.Pool)
 	}

@@ -40,7 +40,7 @@ func (s *stopper) begin(targets func() []proc.ID) <-chan struct{} {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for _, id := range proc.Stop(targets, s.job.options.Grace) {
+		for _, id := range proc.StopPrepared(targets, s.job.options.Grace, s.job.detachClients) {
 			s.job.voice.WarnOnce(fmt.Sprint("survivor ", id.PID), "%s could not be killed", proc.Describe(id.PID))
 		}
 	}()
@@ -59,16 +59,16 @@ func (s *stopper) wait(ctx context.Context) {
 	done := s.done
 	s.mu.Unlock()
 	if done != nil {
-		see(ctx, done, s.members)
+		s.see(ctx, done, s.members)
 	}
 }
 
 // see leaves no worker half-stopped. The end of ctx ends the grace.
-func see(ctx context.Context, done <-chan struct{}, targets func() []proc.ID) {
+func (s *stopper) see(ctx context.Context, done <-chan struct{}, targets func() []proc.ID) {
 	select {
 	case <-done:
 	case <-ctx.Done():
-		proc.Stop(targets, 0)
+		proc.StopPrepared(targets, 0, s.job.detachClients)
 	}
 }
 

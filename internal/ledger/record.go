@@ -58,6 +58,18 @@ type Record struct {
 	ShutOut  bool `json:"shut_out,omitempty"`
 
 	Booked []Share `json:"booked,omitempty"`
+	MPS    MPS     `json:"mps,omitzero"`
+}
+
+// MPS says whose client a job is.
+type MPS struct {
+	// Daemon is the same for jobs that would use one control daemon, and empty without --mps.
+	Daemon string `json:"daemon,omitempty"`
+	// Private is set for a daemon that vramrun starts, and MultiUser for one that serves all users at once.
+	Private   bool `json:"private,omitempty"`
+	MultiUser bool `json:"multi_user,omitempty"`
+	// Ambient is set if, without --mps, there is a daemon that its programs will find.
+	Ambient bool `json:"ambient,omitempty"`
 }
 
 // Share is memory on one GPU, wanted or booked.

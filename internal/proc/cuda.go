@@ -40,3 +40,9 @@ func OffGPU(pid int) bool {
 // IsMPSDaemon reports whether the process is NVIDIA's MPS control daemon or one
 // of its servers. The kernel cuts both names short at the same place.
 func (i Info) IsMPSDaemon() bool { return i.Name == "nvidia-cuda-mps" }
+
+// IsMPSDaemon is Info.IsMPSDaemon for whatever has this PID now.
+func IsMPSDaemon(pid int) bool {
+	info, err := Stat(pid)
+	return err == nil && info.IsMPSDaemon()
+}

@@ -13,9 +13,16 @@ import (
 const hostNamespace = 0xEFFFFFFC
 
 // Namespace returns the inode of our PID namespace, or 0 if it is unknown.
-func Namespace() uint64 {
+func Namespace() uint64 { return ownNamespace() }
+
+var ownNamespace = sync.OnceValue(func() uint64 { return namespaceIn("/proc/self") })
+
+// NamespaceOf is Namespace for another process.
+func NamespaceOf(pid int) uint64 { return namespaceIn(pidDir(pid)) }
+
+func namespaceIn(dir string) uint64 {
 	var st unix.Stat_t
-	if unix.Stat("/proc/self/ns/pid", &st) != nil {
+	if unix.Stat(dir+"/ns/pid", &st) != nil {
 		return 0
 	}
 	return st.Ino

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"slices"
 	"syscall"
 	"time"
 
@@ -45,26 +46,55 @@ func Stop(targets func() []ID, grace time.Duration) (survivors []ID) {
 	return stop(targets, grace, killPatience)
 }
 
-// stop drops Signal's errors: the process is either gone or will be returned.
+// StopPrepared is Stop, and passes processes to prepare before their TERM, and again before their KILL.
+func StopPrepared(targets func() []ID, grace time.Duration, prepare func([]ID)) (survivors []ID) {
+	prepared := func() func() []ID {
+		seen := map[ID]bool{}
+		return func() []ID {
+			ids := targets()
+			fresh := slices.DeleteFunc(slices.Clone(ids), func(id ID) bool { return seen[id] })
+			for _, id := range fresh {
+				seen[id] = true
+			}
+			if len(fresh) > 0 {
+				prepare(fresh)
+			}
+			return ids
+		}
+	}
+	if len(terminate(prepared(), grace)) == 0 {
+		return nil
+	}
+	return kill(prepared(), killPatience)
+}
+
 func stop(targets func() []ID, grace, patience time.Duration) []ID {
+	if len(terminate(targets, grace)) == 0 {
+		return nil
+	}
+	return kill(targets, patience)
+}
+
+// terminate and kill drop Signal's errors: the process is either gone or will be returned.
+func terminate(targets func() []ID, grace time.Duration) []ID {
 	asked := make(map[ID]bool)
-	left := untilGone(targets, grace, func(id ID) {
+	return untilGone(targets, grace, func(id ID) {
 		if !asked[id] {
 			asked[id] = true
 			_ = Signal(id, syscall.SIGTERM)
 			_ = Signal(id, syscall.SIGCONT) // a stopped process can't act on TERM
 		}
 	})
-	if len(left) == 0 {
-		return nil
-	}
+}
+
+func kill(targets func() []ID, patience time.Duration) []ID {
 	return untilGone(targets, patience, func(id ID) { _ = Signal(id, syscall.SIGKILL) })
 }
 
 // untilGone applies act to the targets, at least once, until none is left or
 // limit has passed. It returns those of the last round.
 func untilGone(targets func() []ID, limit time.Duration, act func(ID)) []ID {
-	deadline := time.Now().Add(limit)
+	var deadline time.Time
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		ids := targets()
 		if len(ids) == 0 {
@@ -72,6 +102,9 @@ func untilGone(targets func() []ID, limit time.Duration, act func(ID)) []ID {
 		}
 		for _, id := range ids {
 			act(id)
+		}
+		if deadline.IsZero() { // from the first signal, however long the listing took
+			deadline = time.Now().Add(limit)
 		}
 		remaining := time.Until(deadline)
 		if remaining <= 0 {

@@ -69,6 +69,7 @@ type job struct {
 	UID    int     `json:"uid"`
 	PID    *int    `json:"pid"`
 	Parent *string `json:"parent"`
+	MPS    bool    `json:"mps"`
 }
 
 type running struct {
@@ -96,7 +97,8 @@ type waiting struct {
 	Behind        []string `json:"behind"`
 	YieldsTo      *string  `json:"yields_to"`
 
-	need string
+	need         string
+	awaitsServer bool
 }
 
 func readDocument(ctx context.Context, driver *gpu.Driver, l *ledger.Ledger) (document, error) {
@@ -146,6 +148,8 @@ func describeDevice(view selector.GPUView, sensors gpu.Sensors) device {
 func describeProcess(listed gpu.Process) process {
 	p := process{PID: listed.PID, Kind: "compute", Bytes: report.Known(listed.Bytes)}
 	switch {
+	case proc.IsMPSDaemon(listed.PID):
+		p.Kind = "mps-server"
 	case listed.MPSClient:
 		p.Kind = "mps-client"
 	case listed.Graphics:
@@ -161,7 +165,7 @@ func describeProcess(listed gpu.Process) process {
 }
 
 func describeJob(entry ledger.Entry) job {
-	j := job{ID: entry.ID, Name: entry.Name, User: proc.UserName(entry.UID), UID: entry.UID, Parent: report.Known(entry.Parent)}
+	j := job{ID: entry.ID, Name: entry.Name, User: proc.UserName(entry.UID), UID: entry.UID, Parent: report.Known(entry.Parent), MPS: entry.MPS.Daemon != ""}
 	// People will kill this PID, so it is shown only if it is here and its owner's.
 	if uid, err := proc.Owner(entry.PID); err == nil && uid == entry.UID && entry.Namespace == proc.Namespace() {
 		j.PID = &entry.PID
@@ -188,6 +192,7 @@ func describeWaiting(view selector.WaiterView, now time.Time) waiting {
 	w := waiting{
 		job: describeJob(view.Entry), WaitedSeconds: report.Seconds(max(0, now.Sub(view.Arrived))), GPUs: view.Count,
 		Candidates: []string{}, State: view.Standing, Behind: report.List(view.Behind), YieldsTo: report.Known(view.YieldsTo), need: view.Need,
+		awaitsServer: view.AwaitsServer,
 	}
 	for _, option := range view.Options {
 		w.Candidates, w.Whole = append(w.Candidates, option.UUID), w.Whole || option.Whole

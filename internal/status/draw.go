@@ -122,6 +122,9 @@ func (doc document) drawHolders(p *page, d device) {
 }
 
 func (j job) title() string {
+	if j.MPS {
+		j.Name = "[MPS] " + j.Name
+	}
 	if j.Parent != nil {
 		return "- " + j.Name // part of a job above it
 	}
@@ -151,6 +154,8 @@ func (doc document) reason(w waiting) string {
 		}
 	}
 	switch at := slices.IndexFunc(doc.Waiting, func(other waiting) bool { return w.YieldsTo != nil && other.ID == *w.YieldsTo }); {
+	case w.awaitsServer:
+		return "waits for the MPS server, which serves one user at a time"
 	case at >= 0:
 		return fmt.Sprintf("would fit, but the room is kept for the %s in the queue", voice.Ordinal(at+1))
 	case len(ahead) > 0:

@@ -14,7 +14,6 @@ import (
 	"vramrun/internal/proc"
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
-	"vramrun/launch"
 	selector "vramrun/select"
 	"vramrun/watch"
 )
@@ -37,7 +36,7 @@ func examine(ctx context.Context, options cli.Options) []check {
 	attribution := examineAttribution(ctx, driver, version)
 	checks = append(checks, attribution)
 	checks = append(checks, examinePersistence(ctx, driver)...)
-	checks = append(checks, examineLedger(l), examineMPS())
+	checks = append(checks, examineLedger(l), examineMPS(ctx, options, driver))
 	return append(checks, examineEnforcement(attribution)...)
 }
 
@@ -179,14 +178,6 @@ func closedParent(path string) string {
 		}
 	}
 	return ""
-}
-
-func examineMPS() check {
-	path, err := launch.Resolve("nvidia-cuda-mps-control", os.Environ())
-	if err != nil {
-		return passed("mps", "nvidia-cuda-mps-control is not on PATH")
-	}
-	return passed("mps", path+" is installed")
 }
 
 func examineEnforcement(attribution check) []check {

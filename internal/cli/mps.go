@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"vramrun/internal/mps"
+)
+
+var mpsGroup = group{"MPS", []option{
+	{name: "mps", help: "run as an MPS client; the next three imply it",
+		set: func(o *Options, text string) (err error) { o.MPS, err = parseSwitch(text); return }},
+	{name: "mps-threads", value: "PCT", help: "the share of the GPU's threads to use", set: setMPSThreads},
+	{name: "mps-priority", choices: []string{"normal", "low"}, help: "its kernels' priority",
+		set: func(o *Options, text string) error { o.MPSSettings.Priority = text; return nil }},
+	{name: "mps-per-context", help: "let each context choose its share",
+		set: func(o *Options, text string) (err error) { o.MPSSettings.PerContext, err = parseSwitch(text); return }},
+}}
+
+func setMPSThreads(o *Options, text string) error {
+	percent, err := strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
+	if inRange := percent >= 1 && percent <= 100; err != nil || !inRange {
+		return fmt.Errorf("%q is not a percentage from 1 to 100", text)
+	}
+	o.MPSSettings.Threads = percent
+	return nil
+}
+
+// reconcileMPS has a setting imply --mps, unless that was turned off with more authority.
+func (p *parser) reconcileMPS() {
+	o := &p.options
+	if o.MPS || o.MPSSettings == (mps.Settings{}) {
+		return
+	}
+	switch settings := max(p.sources["mps-threads"], p.sources["mps-priority"], p.sources["mps-per-context"]); {
+	case settings > p.sources["mps"]:
+		o.MPS = true
+	case settings == p.sources["mps"]:
+		p.fail(errors.New(p.spell("mps") + " is off, but one of its settings is given"))
+	}
+}

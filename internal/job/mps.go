@@ -1,0 +1,225 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"vramrun/guard"
+	"vramrun/internal/cli"
+	"vramrun/internal/gpu"
+	"vramrun/internal/ledger"
+	"vramrun/internal/mps"
+	"vramrun/internal/proc"
+	"vramrun/internal/voice"
+	"vramrun/launch"
+	selector "vramrun/select"
+)
+
+// serverPoll is how often a daemon is asked whether another user's programs have left it.
+const serverPoll = time.Second
+
+// mpsState is a job's way to its daemon, under --mps.
+type mpsState struct {
+	tool mps.Tool
+	// daemon is nil while the job is to have a private one that is not yet chosen.
+	daemon *mps.Daemon
+	lease  *mps.Lease
+}
+
+func (j *job) mpsTool() (mps.Tool, error) {
+	path, err := launch.Resolve(mps.Program, j.env)
+	if err != nil {
+		return mps.Tool{}, voice.WithHint(fmt.Errorf("--mps needs %s, which is not on PATH", mps.Program),
+			"it comes with the driver's utilities (nvidia-compute-utils on Ubuntu); a container needs the compute capability")
+	}
+	path, err = filepath.Abs(path)
+	run := func(ctx context.Context, args, env []string, stdin string) (string, int, error) {
+		output, status, err := j.supervisor.RunHelper(ctx, launch.Command{Path: args[0], Args: args, Env: env}, stdin)
+		return output, status.Code, err
+	}
+	return mps.Tool{Path: path, Run: run, Env: os.Environ(), Timeout: j.options.DriverTimeout}, err
+}
+
+func (j *job) inheritedPipeDir() string {
+	dir, _ := j.env.Lookup(mps.PipeVariable)
+	return dir
+}
+
+// prepareMPS finds the daemon before the wait, and tells selection of it.
+func (j *job) prepareMPS(ctx context.Context, request *selector.Request) error {
+	inherited := j.inheritedPipeDir()
+	if !j.options.MPS {
+		request.MPS.Ambient = mps.Ambient(inherited)
+		return nil
+	}
+	var err error
+	if j.mps.tool, err = j.mpsTool(); err != nil {
+		return err
+	}
+	daemon, err := j.mps.tool.Find(ctx, inherited)
+	var setup mps.Setup
+	switch {
+	case errors.Is(err, mps.ErrNoDaemon):
+		request.MPS = ledger.MPS{Daemon: j.mps.tool.Private(j.mpsScope()...).Dir(), Private: true}
+	case err != nil:
+		return voice.WithHint(err, "see whether `echo get_server_list | %s` works; MPS v3's commands are not supported", mps.Program)
+	case j.options.IDs == cli.IndexIDs:
+		return errRenumbering
+	default:
+		j.mps.daemon, setup = &daemon, daemon.Setup()
+		request.MPS = ledger.MPS{Daemon: daemon.Dir(), MultiUser: setup.MultiUser}
+	}
+	if inherited != "" && daemon.PipeDir != inherited {
+		j.voice.WarnOnce("mps", "no MPS control daemon answers in %s, so another is used", inherited)
+	}
+	offered, err := selector.Pool(selector.Request{Visible: setup.Visible}, j.driver)
+	if err != nil {
+		return fmt.Errorf("the MPS control daemon in %s offers no GPU that is seen here", daemon.Dir())
+	}
+	request.Refuse = func(device gpu.Device) error {
+		if !slices.Contains(offered, device) {
+			return errors.New("the MPS daemon does not offer it")
+		}
+		return j.driver.CheckMPS(ctx, device)
+	}
+	return nil
+}
+
+var errRenumbering = voice.WithHint(errors.New("--ids index cannot be used with this MPS daemon, which may renumber the GPUs"), "use --ids uuid, or auto")
+
+// mpsScope sets apart what can't share a daemon: containers, and Slurm allocations, which end their own processes.
+func (j *job) mpsScope() []string {
+	return []string{j.ledger.Dir(), fmt.Sprint(proc.Namespace()), os.Getenv("SLURM_JOB_ID")}
+}
+
+// awaitServer waits while programs that don't use vramrun keep a shared daemon
+// for another user. Other users' jobs are the queue's business.
+func (j *job) awaitServer(ctx context.Context, request selector.Request, began time.Time) error {
+	if j.mps.daemon == nil || request.MPS.MultiUser {
+		return nil
+	}
+	for said := false; ; said = true {
+		user, err := j.serverUser(ctx)
+		if user == "" {
+			return err
+		}
+		waiting := fmt.Sprintf("waiting for the MPS server, which serves one user at a time and has %s's programs", user)
+		if j.options.DryRun || request.Wait != selector.Forever && time.Since(began) >= request.Wait {
+			return fmt.Errorf("%w %s", selector.ErrWaitOver, waiting)
+		}
+		if !said {
+			j.voice.Say("%s", waiting)
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(serverPoll):
+		}
+	}
+}
+
+func (j *job) serverUser(ctx context.Context) (string, error) {
+	clients, err := j.mps.daemon.Clients(ctx)
+	entries, _ := j.ledger.Scan() // selection will report it
+	for _, client := range clients {
+		uid, err := proc.Owner(client.PID)
+		queued := slices.ContainsFunc(entries, func(e ledger.Entry) bool {
+			return e.Live && e.State == ledger.Running && e.UID == uid && e.MPS.Daemon == j.mps.daemon.Dir()
+		})
+		if err == nil && uid != os.Geteuid() && client.Namespace == proc.Namespace() && !queued {
+			return proc.UserName(uid), nil
+		}
+	}
+	return "", err
+}
+
+// joinMPS makes sure of the daemon after the grant, since a client without one runs on silently.
+func (j *job) joinMPS(ctx context.Context) (err error) {
+	uuids := j.privateGPUs(ctx)
+	if j.mps.daemon == nil {
+		j.mps.daemon = new(j.mps.tool.Private(append(j.mpsScope(), uuids...)...))
+		if j.options.IDs == cli.IndexIDs && len(uuids) < len(j.driver.Devices) {
+			return errRenumbering
+		}
+	}
+	switch daemon := j.mps.daemon; {
+	case j.options.DryRun:
+		if daemon.IsPrivate() {
+			j.voice.Say("a dry run starts no MPS daemon, and without one these variables do nothing")
+		}
+	case daemon.IsPrivate():
+		j.mps.lease, err = daemon.Lease(ctx, uuids)
+	case j.grant.Queued:
+		_, err = daemon.Servers(ctx)
+	}
+	return err
+}
+
+// privateGPUs are those that a private daemon offers. Its server opens them
+// all, which would take an exclusive-process GPU from everyone else.
+func (j *job) privateGPUs(ctx context.Context) []string {
+	devices := j.driver.Devices
+	if visible, set := os.LookupEnv(visibleVariable); set && os.Getenv("SLURM_JOB_ID") != "" {
+		devices, _ = selector.Pool(selector.Request{Visible: &visible}, j.driver) // with none, the grant's own follow
+	}
+	var shared, granted []string
+	for _, device := range devices {
+		if mode, err := j.driver.Mode(ctx, device.UUID); err == nil && mode == gpu.Shared && j.driver.CheckMPS(ctx, device) == nil {
+			shared = append(shared, device.UUID)
+		}
+	}
+	for _, slot := range j.grant.Slots {
+		granted = append(granted, slot.UUID)
+	}
+	if slices.ContainsFunc(granted, func(uuid string) bool { return !slices.Contains(shared, uuid) }) {
+		return granted
+	}
+	return shared
+}
+
+func (j *job) mpsVariables() []string {
+	if j.mps.daemon == nil {
+		return nil
+	}
+	var limits []mps.Limit
+	for _, slot := range j.grant.Slots {
+		if !j.options.Limit.IsZero() && j.options.Enforce != guard.Warn {
+			limits = append(limits, mps.Limit{UUID: slot.UUID, Bytes: j.options.Limit.Of(slot.Memory.Usable)})
+		}
+	}
+	variables := j.options.MPSSettings.Variables(limits)
+	if j.mps.daemon.PipeDir != j.inheritedPipeDir() {
+		variables = append(variables, mps.PipeVariable+"="+j.mps.daemon.Dir())
+	}
+	return variables
+}
+
+// leaveMPS comes before the booking's release, so that a successor doesn't find the server in its way.
+func (j *job) leaveMPS() {
+	if j.mps.lease == nil {
+		return
+	}
+	if err := j.interruptibly(j.mps.lease.End); err != nil {
+		j.voice.WarnOnce("mps daemon", "the MPS daemon in %s is left for the next --mps job: %v", j.mps.daemon.Dir(), err)
+	}
+}
+
+// detachClients is also for a job that became a client without --mps.
+func (j *job) detachClients(ids []proc.ID) {
+	tool, err := j.mpsTool()
+	if err != nil {
+		return
+	}
+	pipeDir := j.inheritedPipeDir()
+	if j.mps.daemon != nil {
+		pipeDir = j.mps.daemon.PipeDir
+	}
+	for _, err := range tool.Detach(context.Background(), ids, pipeDir) {
+		j.voice.WarnOnce(err.Error(), "%v; stopping the job all the same, which may disturb other MPS clients", err)
+	}
+}

@@ -1,0 +1,86 @@
+package mps
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Client is a process that is connected to a server. Its PIDs are in the daemon's namespace.
+type Client struct {
+	PID, Server int
+	// Namespace is the client's own PID namespace, or 0 if the daemon doesn't say.
+	Namespace uint64
+}
+
+func parsePID(word string) (int, bool) {
+	pid, err := strconv.ParseUint(word, 10, 31)
+	return int(pid), err == nil && pid > 0
+}
+
+func parsePIDs(answer string) ([]int, bool) {
+	var pids []int
+	for word := range strings.FieldsSeq(answer) {
+		pid, ok := parsePID(word)
+		if !ok {
+			return nil, false
+		}
+		pids = append(pids, pid)
+	}
+	return pids, true
+}
+
+// parseClients finds its columns by the header, since releases differ. A
+// client has a row for each of its contexts.
+func parseClients(answer string) ([]Client, bool) {
+	header, rows, _ := strings.Cut(strings.TrimSpace(answer), "\n")
+	if header == "" || header == "Server not found" {
+		return nil, true
+	}
+	columns := strings.Fields(header)
+	pidAt, serverAt, namespaceAt := slices.Index(columns, "PID"), slices.Index(columns, "SERVER"), slices.Index(columns, "NAMESPACE")
+	if pidAt < 0 || serverAt < 0 {
+		return nil, false
+	}
+	var clients []Client
+	garbled := false
+	for row := range strings.Lines(rows) {
+		cells := strings.Fields(row)
+		if len(cells) <= max(pidAt, serverAt, namespaceAt) {
+			garbled = garbled || len(cells) > 0
+			continue
+		}
+		pid, pidOK := parsePID(cells[pidAt])
+		server, serverOK := parsePID(cells[serverAt])
+		client := Client{PID: pid, Server: server}
+		if namespaceAt >= 0 {
+			client.Namespace, _ = strconv.ParseUint(cells[namespaceAt], 10, 64)
+		}
+		if !pidOK || !serverOK {
+			garbled = true
+		} else if !slices.Contains(clients, client) {
+			clients = append(clients, client)
+		}
+	}
+	// A command with a newline in it garbles a row, and must not hide the other clients.
+	return clients, len(clients) > 0 || !garbled
+}
+
+func parseSuccess(answer string) (struct{}, bool) {
+	return struct{}{}, strings.TrimSpace(answer) == "0"
+}
+
+// readSmall reads the start of a file that may be another user's, and may be no plain file.
+func readSmall(path string) (string, error) {
+	fd, err := unix.Open(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = unix.Close(fd) }() // read-only
+	content := make([]byte, 1024)
+	n, err := unix.Read(fd, content)
+	return string(content[:max(n, 0)]), err
+}

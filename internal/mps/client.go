@@ -1,0 +1,63 @@
+package mps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"vramrun/internal/proc"
+)
+
+// Detach has each of these processes that is a client let go of by its server,
+// so that a signal can't corrupt its neighbours. One whose environment can't be
+// read is looked for in pipeDir.
+func (t Tool) Detach(ctx context.Context, ids []proc.ID, pipeDir string) []error {
+	byDir := map[string][]proc.ID{}
+	for _, id := range ids {
+		if proc.OffGPU(id.PID) {
+			continue
+		}
+		dir, _, err := proc.Getenv(id.PID, PipeVariable)
+		if err == nil {
+			byDir[dir] = append(byDir[dir], id)
+		}
+		// A process that renames itself can overwrite what /proc shows.
+		if err != nil || dir != pipeDir {
+			byDir[pipeDir] = append(byDir[pipeDir], id)
+		}
+	}
+	var mu sync.Mutex
+	var failures []error
+	fail := func(err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		failures = append(failures, err)
+	}
+	var requests sync.WaitGroup
+	for dir, ids := range byDir {
+		d := Daemon{t, dir}
+		clients, err := d.Clients(ctx)
+		if err != nil && !errors.Is(err, ErrNoDaemon) {
+			fail(err)
+		}
+		for _, client := range clients {
+			if !slices.ContainsFunc(ids, client.is) {
+				continue
+			}
+			requests.Go(func() {
+				if err := d.Terminate(ctx, client); err != nil && proc.Exists(client.PID) {
+					fail(fmt.Errorf("pid %d: %w", client.PID, err))
+				}
+			})
+		}
+	}
+	requests.Wait()
+	return failures
+}
+
+// is compares namespaces too, so that a stranger with the same number elsewhere is never taken for the process.
+func (c Client) is(id proc.ID) bool {
+	return c.PID == id.PID && proc.Alive(id) && (c.Namespace == proc.NamespaceOf(id.PID) || c.Namespace == 0 && proc.InHostNamespace())
+}
