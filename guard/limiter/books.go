@@ -1,0 +1,120 @@
+package limiter
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"hash/fnv"
+	"iter"
+	"math"
+	"strings"
+	"sync/atomic"
+)
+
+// These mirror src/books.h, which says what each field is.
+const (
+	booksMagic   = 0x76726c696d000001
+	maxGPUs      = 64
+	maxSlots     = 256
+	keptRefusals = 8
+)
+
+const unbounded = math.MaxInt64
+
+type word = atomic.Int64
+
+type books struct {
+	magic, otherLimit, patience, samples, wanted, _, slotCount word
+
+	owners [maxSlots]word
+	gpus   [maxGPUs]gpu
+}
+
+type gpu struct {
+	key  word
+	uuid [2]word
+
+	limit, _, peak, trough, unseen, reconciled, refused, unmet word
+
+	refusals [keptRefusals]struct{ number, bytes, held, pid word }
+	shares   [maxSlots]struct{ pending, held, firm word }
+}
+
+func parseUUID(text string) (id []byte, ok bool) {
+	_, digits, _ := strings.Cut(text, "-")
+	id, err := hex.DecodeString(strings.ReplaceAll(digits, "-", ""))
+	return id, err == nil && len(id) == 16
+}
+
+// gpu finds or makes an entry, in a race with the job's processes. It returns nil if there is no room.
+func (b *books) gpu(id []byte) *gpu {
+	hash := fnv.New64a()
+	hash.Write(id)
+	key := int64(max(hash.Sum64(), 1))
+	for i := range b.gpus {
+		if entry := &b.gpus[i]; entry.key.CompareAndSwap(0, key) || entry.key.Load() == key {
+			return entry
+		}
+	}
+	return nil
+}
+
+func (b *books) inUse() iter.Seq[*gpu] {
+	return func(yield func(*gpu) bool) {
+		for i := range b.gpus {
+			if b.gpus[i].key.Load() == 0 || !yield(&b.gpus[i]) {
+				return
+			}
+		}
+	}
+}
+
+// slots is bounded, since the job can write anything here.
+func (b *books) slots() int64 { return min(b.slotCount.Load(), maxSlots) }
+
+// addUp returns the most and the least that the driver can have given for the library's count.
+func (b *books) addUp(entry *gpu) (held, firm int64) {
+	for slot := range b.slots() {
+		if share := &entry.shares[slot]; b.owners[slot].Load() != 0 {
+			held += share.pending.Load() // First, or bytes on their way to held could be missed.
+			held += share.held.Load()
+			firm += share.firm.Load()
+		}
+	}
+	return held, firm
+}
+
+func (g *gpu) name() string {
+	var id []byte
+	for i := range g.uuid {
+		id = binary.NativeEndian.AppendUint64(id, uint64(g.uuid[i].Load()))
+	}
+	return fmt.Sprintf("GPU-%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+}
+
+// latestRefusal skips any record that is being written.
+func (g *gpu) latestRefusal() (latest Refusal, ok bool) {
+	var newest int64
+	for i := range g.refusals {
+		record := &g.refusals[i]
+		number := record.number.Load()
+		r := Refusal{Bytes: record.bytes.Load(), Held: record.held.Load(), PID: int(record.pid.Load())}
+		if number > newest && record.number.Load() == number {
+			newest, latest = number, r
+		}
+	}
+	latest.Count, latest.MadeGood = g.refused.Load(), g.unmet.Load() <= 0
+	return latest, newest > 0
+}
+
+func raiseTo(w *word, value int64) {
+	for seen := w.Load(); seen < value && !w.CompareAndSwap(seen, value); {
+		seen = w.Load()
+	}
+}
+
+func lowerTo(w *word, value int64) {
+	for seen := w.Load(); seen > value && !w.CompareAndSwap(seen, value); {
+		seen = w.Load()
+	}
+}

@@ -1,0 +1,74 @@
+package limiter
+
+import (
+	_ "embed" // For the library.
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// The file is empty. The overlay that build.sh writes puts the library in its place.
+//
+//go:embed library.slot
+var library string
+
+// ErrNotBuiltIn is the error in a vramrun from a plain go build.
+var ErrNotBuiltIn = errors.New("this vramrun was built without the allocation limiter, which install.sh adds")
+
+const libraryPrefix = "libvramrun-"
+
+func isLibrary(path string) bool { return strings.HasPrefix(filepath.Base(path), libraryPrefix) }
+
+// unpack returns the path of the library in dir. All runs of one build share
+// the file, and it is never removed: the loader complains of a missing preload.
+func unpack(dir string) (string, error) {
+	hash := fnv.New64a()
+	hash.Write([]byte(library))
+	path := filepath.Join(dir, fmt.Sprintf("%s%016x.so", libraryPrefix, hash.Sum64()))
+	if mayExecute(path) == nil {
+		if content, err := os.ReadFile(path); err == nil && string(content) == library {
+			now := time.Now()
+			_ = os.Chtimes(path, now, now) // Against tmp cleaners.
+			return path, nil
+		}
+	}
+	draft, err := createScratch(dir)
+	if err != nil {
+		return "", err
+	}
+	defer draft.Close()
+	if _, err = draft.WriteString(library); err == nil {
+		err = mayExecute(draft.Name())
+	}
+	if err == nil {
+		err = draft.Chmod(0o644) // A child may change to another user.
+	}
+	if err == nil {
+		err = os.Rename(draft.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(draft.Name())
+		return "", err
+	}
+	return path, nil
+}
+
+// mayExecute tries what the loader will, which a noexec mount or a security policy may forbid.
+func mayExecute(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	mapping, err := unix.Mmap(int(file.Fd()), 0, 1, unix.PROT_READ|unix.PROT_EXEC, unix.MAP_PRIVATE)
+	if err != nil {
+		return fmt.Errorf("%s does not allow programs: %w", filepath.Dir(path), err)
+	}
+	return unix.Munmap(mapping)
+}

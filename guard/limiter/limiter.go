@@ -1,0 +1,217 @@
+// Package limiter holds a job's ceiling at the allocation. It carries the C
+// library in src/, which is preloaded into the job and fails any CUDA
+// allocation that would cross the limit, and it keeps the books that all the
+// job's processes share.
+//
+// The library counts what it sees allocated. The rest (contexts, modules,
+// graphs, managed memory) comes from samples: call [Limiter.BeginSample] before
+// each, and [Limiter.Reconcile] with its figures.
+package limiter
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	preloadVariable = "LD_PRELOAD"
+	booksVariable   = "VRAMRUN_LIMITER"
+)
+
+// Config is a job's ceiling, in bytes.
+type Config struct {
+	// Limits is by UUID, as NVML writes it for a GPU or a MIG instance.
+	Limits map[string]int64
+	// Other is the limit on any other GPU; 0 for none.
+	Other int64
+	// Patience is the longest that a process waits for a sample to show a
+	// context that has just come or gone. With 0, a new context goes uncounted
+	// until the next sample, and the job can be over its limit by that much.
+	Patience time.Duration
+}
+
+// Limiter is the books of one job. It is safe for concurrent use, and does
+// nothing once closed.
+type Limiter struct {
+	library string
+
+	mutex   sync.Mutex
+	file    *booksFile
+	names   map[int64]string // UUIDs by key, since CUDA's lack the prefix.
+	touched time.Time
+}
+
+// Check says why [Start] would fail on this machine, or returns nil.
+func Check() error {
+	l, err := Start(Config{})
+	if err != nil {
+		return err
+	}
+	return l.Close()
+}
+
+// Start unpacks the library and opens the books.
+func Start(config Config) (*Limiter, error) {
+	if library == "" {
+		return nil, ErrNotBuiltIn
+	}
+	path, err := inPrivateDir("unpack the allocation limiter", unpack)
+	if err != nil {
+		return nil, err
+	}
+	file, err := inPrivateDir("keep the allocation limiter's books", createBooks)
+	if err != nil {
+		return nil, err
+	}
+	l := &Limiter{library: path, file: file, names: map[int64]string{}, touched: time.Now()}
+	for uuid, limit := range config.Limits {
+		entry, err := l.entry(uuid)
+		if err != nil {
+			return nil, errors.Join(err, l.Close())
+		}
+		entry.limit.Store(max(limit, 1)) // 0 would mean Other.
+	}
+	file.otherLimit.Store(config.Other)
+	file.patience.Store(int64(config.Patience))
+	return l, nil
+}
+
+func (l *Limiter) entry(uuid string) (*gpu, error) {
+	id, ok := parseUUID(uuid)
+	if !ok {
+		return nil, fmt.Errorf("the allocation limiter does not know the form of the UUID %q", uuid)
+	}
+	entry := l.file.gpu(id)
+	if entry == nil {
+		return nil, fmt.Errorf("the allocation limiter has room for %d GPUs", maxGPUs)
+	}
+	l.names[entry.key.Load()] = uuid
+	return entry, nil
+}
+
+// Variables returns the NAME=VALUE assignments for the job's environment, given
+// what that holds so far. The limits of any outer vramrun stay in force.
+func (l *Limiter) Variables(getenv func(string) string) []string {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.file == nil {
+		return nil
+	}
+	// Last, because the library calls the driver itself and would bypass any that followed.
+	// Only one copy, or each allocation could be charged twice.
+	preloads := strings.FieldsFunc(getenv(preloadVariable), func(r rune) bool { return r == ':' || r == ' ' })
+	preloads = append(slices.DeleteFunc(preloads, isLibrary), l.library)
+	books := l.file.Name()
+	if outer := getenv(booksVariable); outer != "" {
+		books += ":" + outer
+	}
+	return []string{preloadVariable + "=" + strings.Join(preloads, ":"), booksVariable + "=" + books}
+}
+
+// BeginSample is called just before the driver is asked what the job holds.
+func (l *Limiter) BeginSample() {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.file == nil {
+		return
+	}
+	// The driver may still list a process that has just ended, so it counts for this one sample.
+	for entry := range l.file.inUse() {
+		entry.peak.Store(0)
+		held, _ := l.file.addUp(entry)
+		raiseTo(&entry.peak, held)
+	}
+	l.file.reap()
+	for entry := range l.file.inUse() {
+		entry.trough.Store(unbounded)
+		_, firm := l.file.addUp(entry)
+		lowerTo(&entry.trough, firm)
+	}
+	l.file.samples.Add(1)
+
+	if now := time.Now(); now.Sub(l.touched) > time.Hour {
+		// Against tmp cleaners. If it fails, later processes are left to polling.
+		_, _ = os.Chtimes(l.library, now, now), os.Chtimes(l.file.Name(), now, now)
+		l.touched = now
+	}
+}
+
+// Reconcile takes what the sample shows the job's tree to hold on one GPU, and
+// charges the job with the part that the library has not counted.
+func (l *Limiter) Reconcile(uuid string, held int64) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.file == nil {
+		return
+	}
+	entry, err := l.entry(uuid)
+	if err != nil {
+		return // The library can't count on this GPU either.
+	}
+	entry.unseen.Store(unseen(entry.unseen.Load(), held, entry.trough.Load(), entry.peak.Load()))
+	entry.reconciled.Store(l.file.samples.Load())
+}
+
+// unseen revises the estimate of what only samples show. The sample was taken
+// while the count was somewhere from trough to peak, so it gives only bounds,
+// and an estimate between them stands.
+func unseen(before, held, trough, peak int64) int64 {
+	return max(min(before, held-trough), held-peak, 0)
+}
+
+// Refusal sums up the allocations that were refused on one GPU.
+type Refusal struct {
+	UUID  string
+	Count int64
+	Limit int64
+	// Of the latest: its size, what the job held then, and the PID as the process saw it.
+	Bytes, Held int64
+	PID         int
+	// MadeGood is set if each refused process has since been granted an
+	// allocation at least as large as the last that it was refused.
+	MadeGood bool
+}
+
+// Refusals lists the GPUs on which this limit has refused anything so far, by UUID.
+func (l *Limiter) Refusals() []Refusal {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.file == nil {
+		return nil
+	}
+	var refusals []Refusal
+	for entry := range l.file.inUse() {
+		r, ok := entry.latestRefusal()
+		if !ok {
+			continue
+		}
+		if r.UUID = l.names[entry.key.Load()]; r.UUID == "" {
+			r.UUID = entry.name()
+		}
+		if r.Limit = entry.limit.Load(); r.Limit == 0 {
+			r.Limit = l.file.otherLimit.Load()
+		}
+		refusals = append(refusals, r)
+	}
+	slices.SortFunc(refusals, func(a, b Refusal) int { return strings.Compare(a.UUID, b.UUID) })
+	return refusals
+}
+
+// Close removes the books. Processes that already use CUDA keep their limit,
+// and later ones have none. The library stays, for descendants that outlive the job.
+func (l *Limiter) Close() error {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.file == nil {
+		return nil
+	}
+	file := l.file
+	l.file = nil
+	file.patience.Store(0)
+	return file.remove()
+}

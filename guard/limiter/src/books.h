@@ -1,0 +1,50 @@
+// The file that a job's processes and its vramrun all map. ../books.go mirrors it.
+//
+// Nobody ever locks it, so nobody who is killed or stopped can hold up the rest. There is
+// no total that could fall out of step: each process writes its own share, and readers add up.
+#pragma once
+
+#include <stdint.h>
+
+#define BOOKS_MAGIC INT64_C(0x76726c696d000001) // Ends in the version of this layout.
+
+enum { MAX_GPUS = 64, MAX_SLOTS = 256, KEPT_REFUSALS = 8 };
+
+typedef _Atomic int64_t word;
+
+// One process's bytes on one GPU.
+struct share {
+	word pending; // Asked for, in a race that is not yet decided.
+	word held;    // Granted: from before the driver allocates until after it frees.
+	word firm;    // The part that the driver surely has: from after it allocates until before it frees.
+};
+
+struct refusal {
+	word number; // From 1; 0 while the rest is being written.
+	word bytes, held, pid;
+};
+
+struct gpu {
+	word key; // A hash of the UUID; 0 in a free entry.
+	word uuid[2];
+	word limit;        // 0 for the books' other_limit.
+	word grants;       // A claim wins by raising this from the value that it had before the sum.
+	word peak, trough; // The most held, and the least firm, since the sample began.
+	word unseen;       // What the samples show beyond the shares.
+	word reconciled;   // The sample that unseen is from.
+	word refused;
+	word unmet; // Processes whose last refusal has not been made good.
+	struct refusal refusals[KEPT_REFUSALS];
+	struct share shares[MAX_SLOTS];
+};
+
+struct books {
+	word magic, other_limit;
+	word patience; // Nanoseconds that a process may wait for a sample.
+	word samples;  // How many have begun.
+	word wanted;   // The first sample that will show the latest coming or going of a context.
+	word tickets, slot_count;
+	// A slot counts while it has a ticket, and is alive while its byte of the file is locked.
+	word owners[MAX_SLOTS];
+	struct gpu gpus[MAX_GPUS];
+};

@@ -1,0 +1,221 @@
+#include "budget.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MILLISECOND INT64_C(1000000)
+// A rival's claim is decided in nanoseconds unless it is stopped. After this long it counts as granted.
+#define RIVAL_PATIENCE (250 * MILLISECOND)
+
+static int64_t now(void) {
+	struct timespec t;
+	clock_gettime(CLOCK_MONOTONIC, &t);
+	return t.tv_sec * 1000 * MILLISECOND + t.tv_nsec;
+}
+
+static void nap(int64_t nanoseconds) { nanosleep(&(struct timespec){0, nanoseconds}, NULL); }
+
+static void raise_to(word *w, int64_t value) {
+	for (int64_t seen = *w; seen < value && !atomic_compare_exchange_weak(w, &seen, value);)
+		;
+}
+
+static void lower_to(word *w, int64_t value) {
+	for (int64_t seen = *w; seen > value && !atomic_compare_exchange_weak(w, &seen, value);)
+		;
+}
+
+static struct flock slot_lock(int slot) {
+	return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = slot, .l_len = 1};
+}
+
+static int open_books(const char *path) {
+	int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);
+	if (fd >= 0 && fd <= STDERR_FILENO) { // A program without stdio must not print into them.
+		int high = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+		close(fd);
+		fd = high;
+	}
+	return fd;
+}
+
+// The mapping has a descriptor of its own, or it would keep the slot's lock alive.
+static struct books *map_books(const char *path) {
+	int fd = open_books(path);
+	if (fd < 0)
+		return NULL;
+	struct books *books = MAP_FAILED;
+	if (lseek(fd, 0, SEEK_END) == sizeof *books)
+		books = mmap(NULL, sizeof *books, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	close(fd);
+	if (books == MAP_FAILED)
+		return NULL;
+	if (books->magic == BOOKS_MAGIC)
+		return books;
+	munmap(books, sizeof *books);
+	return NULL;
+}
+
+static void occupy(struct budget *b, int slot) {
+	struct books *books = b->books;
+	books->owners[slot] = 0;
+	for (struct gpu *gpu = books->gpus; gpu < books->gpus + MAX_GPUS && gpu->key; gpu++)
+		gpu->shares[slot].pending = gpu->shares[slot].held = gpu->shares[slot].firm = 0;
+	raise_to(&books->slot_count, slot + 1);
+	b->slot = slot;
+	books->owners[slot] = b->ticket = ++books->tickets;
+}
+
+// The lock goes with the last copy of the descriptor, just as the driver's memory does: at exit
+// or exec, unless a forked worker still has it.
+bool budget_join(struct budget *b, const char *path) {
+	if (!(b->books = map_books(path)))
+		return false;
+	b->fd = open_books(path);
+	for (int slot = 0; b->fd >= 0 && slot < MAX_SLOTS; slot++) {
+		struct flock lock = slot_lock(slot);
+		if (fcntl(b->fd, F_OFD_SETLK, &lock) == 0) {
+			occupy(b, slot);
+			return true;
+		}
+	}
+	if (b->fd >= 0)
+		close(b->fd);
+	munmap(b->books, sizeof *b->books);
+	return false;
+}
+
+// A program that closes the descriptor loses its slot, and is then left to polling.
+static bool seated(const struct budget *b) { return b->books->owners[b->slot] == b->ticket; }
+
+static int64_t key_of(const int64_t uuid[2]) {
+	uint64_t hash = UINT64_C(14695981039346656037); // FNV-1a.
+	for (int i = 0; i < 16; i++)
+		hash = (hash ^ ((const unsigned char *)uuid)[i]) * UINT64_C(1099511628211);
+	return hash ? hash : 1;
+}
+
+struct gpu *budget_gpu(const struct budget *b, const int64_t uuid[2]) {
+	int64_t key = key_of(uuid);
+	for (struct gpu *gpu = b->books->gpus; gpu < b->books->gpus + MAX_GPUS; gpu++) {
+		int64_t seen = 0;
+		if (atomic_compare_exchange_strong(&gpu->key, &seen, key) || seen == key) {
+			gpu->uuid[0] = uuid[0];
+			gpu->uuid[1] = uuid[1];
+			return budget_limit(b, gpu) > 0 ? gpu : NULL;
+		}
+	}
+	return NULL;
+}
+
+int64_t budget_limit(const struct budget *b, const struct gpu *gpu) {
+	return gpu->limit ? gpu->limit : b->books->other_limit;
+}
+
+struct total {
+	int64_t pending, held, firm;
+};
+
+static struct total add_up(const struct books *books, const struct gpu *gpu) {
+	struct total total = {0};
+	for (int64_t slot = 0, count = books->slot_count; slot < count && slot < MAX_SLOTS; slot++) {
+		if (books->owners[slot]) {
+			total.pending += gpu->shares[slot].pending; // First, or bytes on their way to held could be missed.
+			total.held += gpu->shares[slot].held;
+			total.firm += gpu->shares[slot].firm;
+		}
+	}
+	return total;
+}
+
+int64_t budget_used(const struct budget *b, const struct gpu *gpu) { return add_up(b->books, gpu).held + gpu->unseen; }
+
+void budget_reap(const struct budget *b) {
+	int64_t magic;
+	// The number may be another file's by now, in which every slot would look dead.
+	if (pread(b->fd, &magic, sizeof magic, 0) != sizeof magic || magic != BOOKS_MAGIC)
+		return;
+	for (int slot = 0; slot < b->books->slot_count && slot < MAX_SLOTS; slot++) {
+		int64_t ticket = b->books->owners[slot];
+		struct flock lock = slot_lock(slot);
+		if (ticket && slot != b->slot && fcntl(b->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK) {
+			budget_want_sample(b);
+			atomic_compare_exchange_strong(&b->books->owners[slot], &ticket, 0);
+		}
+	}
+}
+
+// The claim is on show before it wins, so whoever sees the new count of grants sees the bytes too.
+static bool win(struct gpu *gpu, struct share *mine, int64_t grants, int64_t bytes) {
+	mine->pending += bytes;
+	bool won = atomic_compare_exchange_strong(&gpu->grants, &grants, grants + 1);
+	if (won)
+		mine->held += bytes;
+	mine->pending -= bytes;
+	return won;
+}
+
+bool budget_claim(const struct budget *b, struct gpu *gpu, int64_t bytes, int64_t *used) {
+	int64_t limit = budget_limit(b, gpu), deadline = 0;
+	while (seated(b)) {
+		int64_t grants = gpu->grants, unseen = gpu->unseen;
+		struct total total = add_up(b->books, gpu);
+		*used = total.held + unseen;
+		if (*used + total.pending + bytes <= limit) {
+			if (!win(gpu, &gpu->shares[b->slot], grants, bytes))
+				continue;
+			raise_to(&gpu->peak, total.held + total.pending + bytes);
+			break;
+		}
+		if (!deadline) { // What is in the way may be gone.
+			budget_reap(b);
+			if (unseen > 0 && add_up(b->books, gpu).held + bytes <= limit)
+				budget_await_sample(b, gpu);
+			deadline = now() + RIVAL_PATIENCE;
+		} else if (now() > deadline) {
+			return false;
+		} else if (*used + bytes <= limit) {
+			nap(MILLISECOND / 20);
+			budget_reap(b);
+		} else if (gpu->grants == grants) { // Otherwise the sum may be of shares that never coexisted.
+			return false;
+		}
+	}
+	return true;
+}
+
+void budget_add_held(const struct budget *b, struct gpu *gpu, int64_t bytes) {
+	if (!seated(b))
+		return;
+	gpu->shares[b->slot].held += bytes;
+	if (bytes > 0) {
+		gpu->grants++;
+		raise_to(&gpu->peak, add_up(b->books, gpu).held);
+	}
+}
+
+void budget_add_firm(const struct budget *b, struct gpu *gpu, int64_t bytes) {
+	if (!seated(b))
+		return;
+	gpu->shares[b->slot].firm += bytes;
+	if (bytes < 0)
+		lower_to(&gpu->trough, add_up(b->books, gpu).firm);
+}
+
+void budget_want_sample(const struct budget *b) { raise_to(&b->books->wanted, b->books->samples + 1); }
+
+void budget_await_sample(const struct budget *b, const struct gpu *gpu) {
+	struct books *books = b->books;
+	int64_t wanted = books->wanted, start = now();
+	// Once a later sample has begun, the wanted one had nothing to say of this GPU.
+	while (gpu->reconciled < wanted && books->samples <= wanted) {
+		if (now() - start >= books->patience) {
+			atomic_compare_exchange_strong(&books->wanted, &wanted, 0); // Nobody need wait for it again.
+			return;
+		}
+		nap(MILLISECOND);
+	}
+}

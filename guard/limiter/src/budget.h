@@ -1,0 +1,32 @@
+// This process's place in the books of one vramrun.
+#pragma once
+
+#include "books.h"
+
+#include <stdbool.h>
+
+struct budget {
+	struct books *books;
+	int fd, slot;
+	int64_t ticket;
+};
+
+bool budget_join(struct budget *b, const char *path);
+// budget_gpu returns NULL for a GPU that has no limit.
+struct gpu *budget_gpu(const struct budget *b, const int64_t uuid[2]);
+int64_t budget_limit(const struct budget *b, const struct gpu *gpu);
+// budget_used is what the whole job holds, as nvidia-smi would show it.
+int64_t budget_used(const struct budget *b, const struct gpu *gpu);
+// budget_reap stops counting the processes that have ended.
+void budget_reap(const struct budget *b);
+
+// budget_claim takes the bytes if they fit. If not, it sets *used to what was in the way.
+bool budget_claim(const struct budget *b, struct gpu *gpu, int64_t bytes, int64_t *used);
+// These move a share by any signed amount, whatever the limit.
+void budget_add_held(const struct budget *b, struct gpu *gpu, int64_t bytes);
+void budget_add_firm(const struct budget *b, struct gpu *gpu, int64_t bytes);
+
+// budget_want_sample says that the unseen part has changed, and budget_await_sample waits
+// until that has been measured, or the books' patience is over.
+void budget_want_sample(const struct budget *b);
+void budget_await_sample(const struct budget *b, const struct gpu *gpu);

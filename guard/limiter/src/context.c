@@ -1,0 +1,54 @@
+// The end of a context frees its plain allocations and arrays.
+#include "driver.h"
+#include "pool.h"
+#include "registry.h"
+
+static int ended(int result, struct entry *list) {
+	if (result == CUDA_SUCCESS && limiting()) {
+		pools_refresh();
+		accounts_lost_context();
+	}
+	return registry_freed(result, list);
+}
+
+static int destroy(int (*call)(void *), void *context) {
+	struct entry *list = registry_take_context(context);
+	return ended(call(context), list);
+}
+
+int cuCtxDestroy(void *context) { return destroy(REAL(cuCtxDestroy), context); }
+int cuCtxDestroy_v2(void *context) { return destroy(REAL(cuCtxDestroy_v2), context); }
+
+static bool is_active(int device) {
+	unsigned flags;
+	int active;
+	return REAL(cuDevicePrimaryCtxGetState)(device, &flags, &active) == CUDA_SUCCESS && active;
+}
+
+// primary returns the device's primary context if it exists, and never creates it.
+static void *primary(int device) {
+	void *context;
+	if (!limiting() || !is_active(device) || REAL(cuDevicePrimaryCtxRetain)(&context, device) != CUDA_SUCCESS)
+		return NULL;
+	if (REAL(cuDevicePrimaryCtxRelease_v2)(device) == CUDA_NOT_FOUND)
+		REAL(cuDevicePrimaryCtxRelease)(device);
+	return context;
+}
+
+static int reset(int (*call)(int), int device) {
+	struct entry *list = registry_take_context(primary(device));
+	return ended(call(device), list);
+}
+
+int cuDevicePrimaryCtxReset(int device) { return reset(REAL(cuDevicePrimaryCtxReset), device); }
+int cuDevicePrimaryCtxReset_v2(int device) { return reset(REAL(cuDevicePrimaryCtxReset_v2), device); }
+
+// Only the last release ends the context, and other threads go on using it through the rest.
+static int release(int (*call)(int), int device) {
+	void *context = primary(device);
+	int result = call(device);
+	return result == CUDA_SUCCESS && context && !is_active(device) ? ended(result, registry_take_context(context)) : result;
+}
+
+int cuDevicePrimaryCtxRelease(int device) { return release(REAL(cuDevicePrimaryCtxRelease), device); }
+int cuDevicePrimaryCtxRelease_v2(int device) { return release(REAL(cuDevicePrimaryCtxRelease_v2), device); }
