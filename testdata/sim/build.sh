@@ -29,7 +29,8 @@ for name in util machine parse state; do
 	compile -c -o "$objects/$name.o" "$name.c"
 done
 
-library "$out/libcuda.so.1" cuda.c visible.c
+# Like the real one, it hands out its own functions whatever is preloaded.
+library "$out/libcuda.so.1" -Wl,-Bsymbolic cuda*.c visible.c
 library "$out/libnvidia-ml.so.1" call.c nvml_*.c
 library "$out/old/libnvidia-ml.so.1" -DOLD_DRIVER call.c nvml_*.c
 library "$out/r535/libnvidia-ml.so.1" -DR535 call.c nvml_*.c
@@ -37,6 +38,6 @@ ln -sf ../libcuda.so.1 "$out/old/"
 ln -sf ../libcuda.so.1 "$out/r535/"
 
 # shellcheck disable=SC2016 # $ORIGIN is the loader's.
-compile -o "$out/gpujob" gpujob.c steps_*.c "$objects"/*.o "$out/libcuda.so.1" -Wl,--enable-new-dtags,-rpath,'$ORIGIN'
+compile -o "$out/gpujob" gpujob.c route.c kinds.c steps_*.c "$objects"/*.o "$out/libcuda.so.1" -ldl -Wl,--enable-new-dtags,-rpath,'$ORIGIN'
 
 chmod a+rx "$out" "$out/old" "$out/r535" "$out/gpujob" "$out"/lib*.so.1 "$out"/*/libnvidia-ml.so.1

@@ -1,5 +1,5 @@
-// libcuda.so.1.
-#include "cuda.h"
+// libcuda.so.1: devices and contexts.
+#include "driver.h"
 #include "nvml.h"
 #include "state.h"
 #include "visible.h"
@@ -9,24 +9,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct context {
-	int ordinal;
-};
-
-struct allocation {
-	struct allocation *next;
-	uint64_t address, bytes;
-	int device;
-};
-
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic pid_t owner; // CUDA does not survive a fork.
 static const struct device *devices[MAX_DEVICES];
 static int device_count;
 static struct context contexts[MAX_DEVICES];
-static _Thread_local struct context *current;
-static struct allocation *allocations;
-static uint64_t next_address = UINT64_C(0x7000) << 32;
+static int context_counts[MAX_DEVICES];
+_Thread_local struct context *current;
 
 static const int results[] = {
 	[GRANTED] = CUDA_SUCCESS,
@@ -35,18 +24,9 @@ static const int results[] = {
 	[NO_STATE] = CUDA_UNKNOWN,
 };
 
-#define REQUIRE(condition, error) \
-	do { \
-		if (!(condition)) \
-			return error; \
-	} while (0)
-#define REQUIRE_INIT() REQUIRE(owner == getpid(), CUDA_NOT_INITIALIZED)
-#define REQUIRE_DEVICE(ordinal) \
-	REQUIRE_INIT(); \
-	REQUIRE((ordinal) >= 0 && (ordinal) < device_count, CUDA_INVALID_DEVICE)
-#define REQUIRE_CONTEXT() \
-	REQUIRE_INIT(); \
-	REQUIRE(current, CUDA_INVALID_CONTEXT)
+bool initialized(void) { return owner == getpid(); }
+
+bool is_device(int ordinal) { return ordinal >= 0 && ordinal < device_count; }
 
 // latest finds a device in the machine as it is now; NULL if it has been removed.
 static const struct device *latest(const struct machine *m, int ordinal) {
@@ -105,14 +85,25 @@ int cuDeviceGet(int *device, int ordinal) {
 	return CUDA_SUCCESS;
 }
 
-int cuDeviceGetUuid(unsigned char uuid[16], int device) {
-	REQUIRE_DEVICE(device);
-	const char *digits = devices[device]->uuid + 3;
+static int uuid_of(unsigned char uuid[16], const struct device *d) {
+	REQUIRE(d, CUDA_UNKNOWN);
+	const char *digits = d->uuid + 3;
 	for (int i = 0; i < 16; i++, digits += 2) {
 		digits += *digits == '-';
 		uuid[i] = strtoul((char[]){digits[0], digits[1], '\0'}, NULL, 16);
 	}
 	return CUDA_SUCCESS;
+}
+
+int cuDeviceGetUuid(unsigned char uuid[16], int device) {
+	REQUIRE_DEVICE(device);
+	const struct machine *m = machine_now();
+	return uuid_of(uuid, m ? m->devices[gpu_index(devices[device]->id) * IDS_PER_GPU] : NULL);
+}
+
+int cuDeviceGetUuid_v2(unsigned char uuid[16], int device) {
+	REQUIRE_DEVICE(device);
+	return uuid_of(uuid, devices[device]);
 }
 
 int cuDeviceGetName(char *name, int size, int device) {
@@ -128,16 +119,100 @@ int cuDeviceTotalMem_v2(size_t *bytes, int device) {
 	return CUDA_SUCCESS;
 }
 
+int take(int ordinal, uint64_t bytes) {
+	if (ordinal < 0)
+		return CUDA_SUCCESS;
+	const struct machine *m = machine_now();
+	const struct device *d = latest(m, ordinal);
+	REQUIRE(d, CUDA_UNKNOWN);
+	return results[state_allocate(m, d, bytes)];
+}
+
+void give_back(int ordinal, uint64_t bytes) {
+	if (ordinal >= 0)
+		state_release(devices[ordinal]->id, bytes);
+}
+
+// A process pays for one context on a device, however many it has there.
+static int activate(struct context *context) {
+	const struct machine *m = machine_now();
+	const struct device *d = latest(m, context->ordinal);
+	REQUIRE(d, CUDA_UNKNOWN);
+	if (context->active)
+		return CUDA_SUCCESS;
+	enum outcome outcome = state_open_context(m, d);
+	context->active = outcome == GRANTED;
+	context_counts[context->ordinal] += context->active;
+	return results[outcome];
+}
+
+static void deactivate(struct context *context) {
+	if (!context->active)
+		return;
+	context->active = false;
+	free_context_memory(context);
+	if (--context_counts[context->ordinal] == 0)
+		state_close_context(devices[context->ordinal]->id);
+}
+
 int cuDevicePrimaryCtxRetain(cuda_context *context, int device) {
 	REQUIRE_DEVICE(device);
-	const struct machine *m = machine_now();
-	const struct device *d = latest(m, device);
-	REQUIRE(d, CUDA_UNKNOWN);
 	pthread_mutex_lock(&mutex);
-	enum outcome outcome = state_open_context(m, d);
+	int result = activate(&contexts[device]);
+	contexts[device].retained += result == CUDA_SUCCESS;
 	pthread_mutex_unlock(&mutex);
-	REQUIRE(outcome == GRANTED, results[outcome]);
+	REQUIRE(result == CUDA_SUCCESS, result);
 	*context = &contexts[device];
+	return CUDA_SUCCESS;
+}
+
+int cuDevicePrimaryCtxRelease_v2(int device) {
+	REQUIRE_DEVICE(device);
+	pthread_mutex_lock(&mutex);
+	bool retained = contexts[device].retained > 0;
+	if (retained && --contexts[device].retained == 0)
+		deactivate(&contexts[device]);
+	pthread_mutex_unlock(&mutex);
+	return retained ? CUDA_SUCCESS : CUDA_INVALID_CONTEXT;
+}
+
+int cuDevicePrimaryCtxReset_v2(int device) {
+	REQUIRE_DEVICE(device);
+	return cuCtxDestroy_v2(&contexts[device]);
+}
+
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
+	REQUIRE_DEVICE(device);
+	*flags = 0;
+	*active = contexts[device].active;
+	return CUDA_SUCCESS;
+}
+
+int cuCtxCreate_v2(cuda_context *context, unsigned flags, int device) {
+	REQUIRE_DEVICE(device);
+	REQUIRE(flags == 0, CUDA_INVALID_VALUE);
+	struct context *made = malloc(sizeof *made); // Never freed: other threads may have it current.
+	*made = (struct context){.ordinal = device};
+	pthread_mutex_lock(&mutex);
+	int result = activate(made);
+	pthread_mutex_unlock(&mutex);
+	if (result == CUDA_SUCCESS)
+		*context = current = made;
+	return result;
+}
+
+int cuCtxDestroy_v2(cuda_context context) {
+	REQUIRE_INIT();
+	REQUIRE(context, CUDA_INVALID_VALUE);
+	pthread_mutex_lock(&mutex);
+	deactivate(context);
+	pthread_mutex_unlock(&mutex);
+	return CUDA_SUCCESS;
+}
+
+int cuCtxGetCurrent(cuda_context *context) {
+	REQUIRE_INIT();
+	*context = current;
 	return CUDA_SUCCESS;
 }
 
@@ -150,41 +225,6 @@ int cuCtxSetCurrent(cuda_context context) {
 int cuCtxGetDevice(int *device) {
 	REQUIRE_CONTEXT();
 	*device = current->ordinal;
-	return CUDA_SUCCESS;
-}
-
-int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
-	REQUIRE_CONTEXT();
-	REQUIRE(address && bytes > 0, CUDA_INVALID_VALUE);
-	const struct machine *m = machine_now();
-	const struct device *d = latest(m, current->ordinal);
-	REQUIRE(d, CUDA_UNKNOWN);
-	enum outcome outcome = state_allocate(m, d, bytes);
-	REQUIRE(outcome == GRANTED, results[outcome]);
-
-	struct allocation *a = malloc(sizeof *a);
-	pthread_mutex_lock(&mutex);
-	*a = (struct allocation){allocations, next_address, bytes, d->id};
-	allocations = a;
-	*address = next_address;
-	next_address += (bytes + 511) / 512 * 512;
-	pthread_mutex_unlock(&mutex);
-	return CUDA_SUCCESS;
-}
-
-int cuMemFree_v2(uint64_t address) {
-	REQUIRE_INIT();
-	pthread_mutex_lock(&mutex);
-	struct allocation **link = &allocations;
-	while (*link && (*link)->address != address)
-		link = &(*link)->next;
-	struct allocation *a = *link;
-	if (a)
-		*link = a->next;
-	pthread_mutex_unlock(&mutex);
-	REQUIRE(a, CUDA_INVALID_VALUE);
-	state_release(a->device, a->bytes);
-	free(a);
 	return CUDA_SUCCESS;
 }
 

@@ -1,6 +1,8 @@
 // Reads gpujob's script and runs it.
 #include "gpujob.h"
+#include "kinds.h"
 #include "machine.h"
+#include "route.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -26,6 +28,11 @@ void fail(const char *format, ...) {
 static _Noreturn void misuse(const char *problem, const char *word) {
 	fprintf(stderr, "gpujob: %s \"%s\"; see testdata/sim/README.md\n", problem, word);
 	exit(2);
+}
+
+static void known(const void *found, const char *problem, const char *word) {
+	if (!found)
+		misuse(problem, word);
 }
 
 int64_t number_of(const char *word) {
@@ -121,6 +128,8 @@ static char **skip_step(char **words) {
 		case 's': size_of(*words); break;
 		case 'd': duration_of(*words); break;
 		case 'k': signal_of(*words); break;
+		case 'r': known(route_named(*words), "unknown route", *words); break;
+		case 'a': known(kind_named(*words), "unknown kind", *words); break;
 		case 'g': device_id_of(*words); break;
 		case '[':
 			if (!equal(*words++, "["))

@@ -5,7 +5,8 @@
 
 struct step {
 	const char *name;
-	// One letter an argument: t text, n number, s size, d seconds, k signal, g GPU, [ a block of steps.
+	// One letter an argument: t text, n number, s size, d seconds, k signal, g GPU, r route,
+	// a kind of allocation, [ a block of steps.
 	const char *arguments;
 	void (*run)(char **args);
 };
@@ -16,6 +17,8 @@ extern const struct step cuda_steps[], process_steps[], inspect_steps[];
 // run_steps runs up to the end of the script, or of the block that it starts in.
 void run_steps(char **words);
 _Noreturn void fail(const char *format, ...) PRINTF(1);
+// check fails the job unless a CUDA call succeeded.
+void check(int result, const char *what);
 
 // Arguments have been checked before any step runs.
 int64_t number_of(const char *word);

@@ -38,6 +38,10 @@ static struct {
 } *shared;
 
 static struct slot *mine;
+static struct own_context {
+	bool open;
+	uint64_t bytes;
+} own_contexts[MAX_DEVICES];
 // Each process has a classic lock on its byte of this file, because F_GETLK
 // translates the owner's PID to the asker's namespace. Any close would drop it.
 static int pids_fd = -1;
@@ -239,7 +243,7 @@ static enum outcome take(const struct machine *m, const struct device *d, uint64
 		return NO_STATE;
 	struct usage usage = state_usage(m, d->id);
 	enum outcome outcome = GRANTED;
-	if (context && !mode_allows(m, d, usage)) {
+	if (context && !mine->on[d->id].context && !mode_allows(m, d, usage)) {
 		outcome = NOT_ALLOWED;
 	} else if (bytes > state_free(d, usage)) {
 		outcome = NO_MEMORY;
@@ -247,8 +251,8 @@ static enum outcome take(const struct machine *m, const struct device *d, uint64
 	} else {
 		shared->changes++;
 		mine->on[d->id].bytes += bytes;
+		mine->contexts += !mine->on[d->id].context;
 		mine->on[d->id].context = true;
-		mine->contexts += context;
 		note_high_water(m, d->id);
 		if (is_instance(d->id))
 			note_high_water(m, gpu_index(d->id) * IDS_PER_GPU);
@@ -258,7 +262,7 @@ static enum outcome take(const struct machine *m, const struct device *d, uint64
 }
 
 enum outcome state_open_context(const struct machine *m, const struct device *d) {
-	if (mine->on[d->id].context)
+	if (own_contexts[d->id].open)
 		return GRANTED;
 	char name[40];
 	sprintf(name, "dev/nvidia%" PRId64, d->minor);
@@ -268,7 +272,15 @@ enum outcome state_open_context(const struct machine *m, const struct device *d)
 	enum outcome outcome = take(m, d, d->context, true);
 	if (outcome != GRANTED)
 		close(fd);
+	else
+		own_contexts[d->id] = (struct own_context){true, d->context};
 	return outcome;
+}
+
+// The process stays listed, since its pools and cuMemCreate's memory outlive the context.
+void state_close_context(int device) {
+	state_release(device, own_contexts[device].bytes);
+	own_contexts[device].open = false;
 }
 
 enum outcome state_allocate(const struct machine *m, const struct device *d, uint64_t bytes) {

@@ -40,5 +40,6 @@ enum outcome { GRANTED, NO_MEMORY, NOT_ALLOWED, NO_STATE };
 bool state_join(const struct machine *m);
 enum outcome state_open_context(const struct machine *m, const struct device *d);
 enum outcome state_allocate(const struct machine *m, const struct device *d, uint64_t bytes);
+void state_close_context(int device);
 void state_release(int device, uint64_t bytes);
 void state_mark_busy(int device);

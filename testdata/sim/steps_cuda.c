@@ -1,17 +1,21 @@
 // gpujob's steps that go through libcuda. None touches it before it must, so setenv and fork can come first.
-#include "cuda.h"
 #include "gpujob.h"
+#include "kinds.h"
+#include "machine.h"
+#include "route.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 static int ordinal;
-static uint64_t *addresses;
-static size_t address_count;
+static const struct kind *kind = kinds;
+static _Thread_local struct allocation *allocations;
+static _Thread_local cuda_context own_context;
 
-static void check(int result, const char *what) {
+void check(int result, const char *what) {
 	if (result == CUDA_SUCCESS)
 		return;
 	const char *message = NULL;
@@ -26,27 +30,41 @@ static int open_device(int number) {
 	return device;
 }
 
+// The primary context is retained only while it is inactive, so that one release ends it.
 static void enter_context(void) {
-	cuda_context context;
-	check(cuDevicePrimaryCtxRetain(&context, open_device(ordinal)), "context");
-	check(cuCtxSetCurrent(context), "cuCtxSetCurrent");
+	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+	static cuda_context primaries[MAX_DEVICES];
+	if (own_context)
+		return;
+	int device = open_device(ordinal), active;
+	unsigned flags;
+	pthread_mutex_lock(&mutex);
+	check(cuDevicePrimaryCtxGetState(device, &flags, &active), "cuDevicePrimaryCtxGetState");
+	if (!active)
+		check(CU(cuDevicePrimaryCtxRetain)(&primaries[device], device), "context");
+	check(cuCtxSetCurrent(primaries[device]), "cuCtxSetCurrent");
+	pthread_mutex_unlock(&mutex);
 }
 
 static int allocate(const char *size) {
-	enter_context();
-	addresses = realloc(addresses, (address_count + 1) * sizeof *addresses);
-	int result = cuMemAlloc_v2(&addresses[address_count], size_of(size));
-	address_count += result == CUDA_SUCCESS;
+	if (kind->without_context)
+		open_device(ordinal);
+	else
+		enter_context();
+	struct allocation a = {.next = allocations, .kind = kind, .ordinal = ordinal, .bytes = size_of(size)};
+	int result = kind->allocate(&a);
+	if (result == CUDA_SUCCESS)
+		*(allocations = malloc(sizeof a)) = a;
 	return result;
 }
 
-static void launch(void) { check(cuLaunchKernel(NULL, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL), "cuLaunchKernel"); }
+static void launch(void) { check(CU(cuLaunchKernel)(NULL, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL), "cuLaunchKernel"); }
 
 static void print_uuid(int number) {
 	unsigned char uuid[16];
 	char name[256];
 	int device = open_device(number);
-	check(cuDeviceGetUuid(uuid, device), "cuDeviceGetUuid");
+	check(cuDeviceGetUuid_v2(uuid, device), "cuDeviceGetUuid");
 	check(cuDeviceGetName(name, sizeof name, device), "cuDeviceGetName");
 	fputs(strstr(name, "MIG") ? "MIG" : "GPU", stdout);
 	for (int i = 0; i < 16; i++)
@@ -68,16 +86,70 @@ static void try_alloc(char **args) {
 		check(result, "try-alloc");
 }
 
+static void alloc_fails(char **args) {
+	int result = allocate(args[0]);
+	if (result == CUDA_SUCCESS)
+		fail("alloc-fails: %s was granted", args[0]);
+	if (result != CUDA_OUT_OF_MEMORY)
+		check(result, "alloc-fails");
+}
+
+static void fill(char **args) {
+	int result;
+	while ((result = allocate(args[0])) == CUDA_SUCCESS)
+		;
+	if (result != CUDA_OUT_OF_MEMORY)
+		check(result, "fill");
+}
+
 static void free_last(char **args) {
-	if (address_count == 0)
+	struct allocation *a = allocations;
+	if (!a)
 		fail("free: nothing is allocated");
-	check(cuMemFree_v2(addresses[--address_count]), "free");
+	check(a->kind->release(a), "free");
+	allocations = a->next;
+	free(a);
 }
 
 static void free_all(char **args) {
-	while (address_count > 0)
+	while (allocations)
 		free_last(args);
 }
+
+static void choose_kind(char **args) { kind = kind_named(args[0]); }
+
+static void via(char **args) { route = route_named(args[0]); }
+
+static void synchronize(char **args) {
+	enter_context();
+	check(CU(cuStreamSynchronize)(NULL), "sync");
+}
+
+static void trim(char **args) { check(CU(cuMemPoolTrimTo)(own_pool(open_device(ordinal)), 0), "trim"); }
+
+static void destroy_pool(char **args) { check(destroy_own_pool(open_device(ordinal)), "destroy-pool"); }
+
+static void capture(char **args) {
+	enter_context();
+	check(cuStreamBeginCapture_v2((void *)(uintptr_t)route->flag, 0), "capture");
+}
+
+static void new_context(char **args) { check(CU(cuCtxCreate_v2)(&own_context, 0, open_device(ordinal)), "new-context"); }
+
+static void destroy_context(char **args) {
+	check(CU(cuCtxDestroy_v2)(own_context), "destroy-context");
+	own_context = NULL;
+}
+
+static void retain_context(char **args) {
+	cuda_context context;
+	enter_context();
+	check(CU(cuDevicePrimaryCtxRetain)(&context, open_device(ordinal)), "retain-context");
+}
+
+static void release_context(char **args) { check(CU(cuDevicePrimaryCtxRelease_v2)(open_device(ordinal)), "release-context"); }
+
+static void reset_context(char **args) { check(CU(cuDevicePrimaryCtxReset_v2)(open_device(ordinal)), "reset-context"); }
 
 static void work(char **args) {
 	enter_context();
@@ -108,9 +180,15 @@ static void print_devices(char **args) {
 static void print_memory(char **args) {
 	size_t free_bytes, total_bytes;
 	enter_context();
-	check(cuMemGetInfo_v2(&free_bytes, &total_bytes), "cuMemGetInfo");
+	check(CU(cuMemGetInfo_v2)(&free_bytes, &total_bytes), "cuMemGetInfo");
 	print_size("free=", free_bytes, " ");
 	print_size("total=", total_bytes, "\n");
+}
+
+static void print_total(char **args) {
+	size_t bytes;
+	check(CU(cuDeviceTotalMem_v2)(&bytes, open_device(ordinal)), "cuDeviceTotalMem");
+	print_size("", bytes, "\n");
 }
 
 const struct step cuda_steps[] = {
@@ -118,12 +196,26 @@ const struct step cuda_steps[] = {
 	{"context", "", context},
 	{"alloc", "s", alloc},
 	{"try-alloc", "s", try_alloc},
+	{"alloc-fails", "s", alloc_fails},
+	{"fill", "s", fill},
 	{"free", "", free_last},
 	{"free-all", "", free_all},
+	{"kind", "a", choose_kind},
+	{"via", "r", via},
+	{"sync", "", synchronize},
+	{"trim", "", trim},
+	{"destroy-pool", "", destroy_pool},
+	{"capture", "", capture},
+	{"new-context", "", new_context},
+	{"destroy-context", "", destroy_context},
+	{"retain-context", "", retain_context},
+	{"release-context", "", release_context},
+	{"reset-context", "", reset_context},
 	{"work", "d", work},
 	{"work-until", "t", work_until},
 	{"print-device", "", print_device},
 	{"print-devices", "", print_devices},
 	{"print-memory", "", print_memory},
+	{"print-total", "", print_total},
 	{0},
 };

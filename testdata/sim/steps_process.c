@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -125,6 +126,22 @@ static void repeat(char **args) {
 	}
 }
 
+static void *run_thread(void *words) {
+	run_steps(words);
+	return NULL;
+}
+
+static void threads(char **args) {
+	int64_t count = number_of(args[0]);
+	pthread_t *started = calloc(count, sizeof *started);
+	for (int64_t i = 0; i < count; i++)
+		if (pthread_create(&started[i], NULL, run_thread, args + 2) != 0)
+			fail("cannot start a thread");
+	for (int64_t i = 0; i < count; i++)
+		pthread_join(started[i], NULL);
+	free(started);
+}
+
 const struct step process_steps[] = {
 	{"sleep", "d", sleep_for},
 	{"touch", "t", touch},
@@ -142,5 +159,6 @@ const struct step process_steps[] = {
 	{"daemon", "[", start_daemon},
 	{"wait", "", wait_for_children},
 	{"repeat", "n[", repeat},
+	{"threads", "n[", threads},
 	{0},
 };
