@@ -123,12 +123,17 @@ if [ -e .git ] && commit=$(git rev-parse --short HEAD 2>/dev/null); then
 	ldflags="-X vramrun/internal/cli.commit=$commit"
 fi
 
+overlay=$(guard/limiter/build.sh "$draft") || {
+	overlay=
+	say "the allocation limiter could not be built, so --enforce alloc will not work; polling still does"
+}
+
 # go-nvml wraps every NVML function, deprecated or not, and leaves them unresolved
 # until the driver's library is loaded, which works only with lazy binding.
 CGO_ENABLED=1 \
 	CGO_CFLAGS="${CGO_CFLAGS:--O2 -g} -Wno-deprecated-declarations" \
 	CGO_LDFLAGS="${CGO_LDFLAGS:--O2 -g} -Wl,-z,lazy" \
-	go build -buildvcs=false -ldflags "$ldflags" -o "$draft/vramrun" . ||
+	go build -buildvcs=false -overlay "$overlay" -ldflags "$ldflags" -o "$draft/vramrun" . ||
 	fail "the build failed; nothing was installed"
 
 chmod 755 "$draft/vramrun"

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds the library as OUTDIR/limiter.so, and prints the path of an overlay that embeds it:
+# Builds the library as OUTDIR/limiter.so, and prints the path of OUTDIR/overlay.json, which embeds it:
 #
 #     go build -overlay "$(guard/limiter/build.sh OUTDIR)" .
 #

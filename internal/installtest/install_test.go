@@ -81,7 +81,7 @@ func TestReplacesARunningBinary(t *testing.T) {
 	if status != 0 || !strings.Contains(out, "my tools/bin/vramrun") || !strings.Contains(out, "is not on PATH") {
 		t.Fatalf("status %d:\n%s", status, out)
 	}
-	if strings.Contains(out, "warning") {
+	if strings.Contains(out, "warning") || strings.Contains(out, "limiter") {
 		t.Errorf("the build is noisy:\n%s", out)
 	}
 	wantOnlyBinary(t, bin)
@@ -108,6 +108,26 @@ func TestPrefixInHome(t *testing.T) {
 			t.Fatalf("%q: status %d:\n%s", args, status, out)
 		}
 		wantOnlyBinary(t, filepath.Join(home, want))
+	}
+}
+
+func TestEmbedsTheLimiterIfItBuilds(t *testing.T) {
+	// This go says whether the overlay that it is given leads to a library.
+	const reportingGo = `case $1 in build)
+	while [ "$1" != -overlay ]; do shift; done
+	[ -z "$2" ] || { [ -s "$(sed 's/.*: "\(.*\)"}}/\1/' "$2")" ] && echo embedded; } ;;
+esac
+`
+	for compiler, want := range map[string]string{
+		`PATH='` + os.Getenv("PATH") + `' exec cc "$@"`: "embedded",
+		"echo riscv64-linux-gnu":                        "limiter could not be built",
+	} {
+		prefix := t.TempDir()
+		env := machineWith(t, map[string]string{"go": reportingGo + fakeGo("true"), "gcc": compiler})
+		if out, status := install(t, prefix, env, "--prefix", prefix); status != 0 || !strings.Contains(out, want) {
+			t.Errorf("status %d, want 0 and %q:\n%s", status, want, out)
+		}
+		wantOnlyBinary(t, filepath.Join(prefix, "bin"))
 	}
 }
 

@@ -30,8 +30,8 @@ func Cleanup() {
 	}
 }
 
-// Build returns the directory that holds vramrun, gpujob and the simulated
-// libraries. The first call in a process builds them.
+// Build returns the directory that holds vramrun (with its allocation limiter),
+// gpujob and the simulated libraries. The first call in a process builds them.
 func Build(tb testing.TB) string {
 	tb.Helper()
 	if err := buildVramrun(); err != nil {
@@ -82,8 +82,12 @@ var buildVramrun = sync.OnceValue(func() error {
 	if err := buildSimulator(); err != nil {
 		return err
 	}
-	binary := filepath.Join(binDir, "vramrun")
-	if err := runInRoot("go", "build", fmt.Sprint("-race=", Race), "-buildvcs=false", "-o", binary, "."); err != nil {
+	limiter := filepath.Join(binDir, "limiter")
+	if err := runInRoot(filepath.Join(root, "guard", "limiter", "build.sh"), limiter, "-Werror"); err != nil {
+		return err
+	}
+	binary, overlay := filepath.Join(binDir, "vramrun"), filepath.Join(limiter, "overlay.json")
+	if err := runInRoot("go", "build", fmt.Sprint("-race=", Race), "-buildvcs=false", "-overlay", overlay, "-o", binary, "."); err != nil {
 		return err
 	}
 	return os.Chmod(binary, 0o755)
