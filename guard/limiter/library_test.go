@@ -24,6 +24,7 @@ var suite = []struct {
 	{"Contexts", testContexts},
 	{"ManyAllocations", testManyAllocations},
 	{"Race", testRace},
+	{"RaceForTheLastPlace", testRaceForTheLastPlace},
 	{"NoFalseRefusals", testNoFalseRefusals},
 	{"Kills", testKills},
 	{"Stops", testStops},
@@ -172,6 +173,17 @@ func testRace(t *testing.T, v variant) {
 	}
 }
 
+// The simulator is too slow for two claims to meet often. This driver takes no time.
+func testRaceForTheLastPlace(t *testing.T, v variant) {
+	j := newJob(t, v, exactMachine, tenGiB())
+	if v != nil {
+		j.expect(j.limit(j.program("client", "race", 5_000, 6*gib)), "no overlap")
+		return
+	}
+	j.expect(j.limit(j.program("client", "race", 100_000, 6*gib)), "no overlap")
+	j.expect(j.program("client", "race", 100_000, 6*gib), "overlap")
+}
+
 // 32 threads share room for exactly 32 allocations, so no refusal is ever right.
 func testNoFalseRefusals(t *testing.T, v variant) {
 	j := newJob(t, v, exactMachine, tenGiB())
@@ -218,12 +230,21 @@ func testStops(t *testing.T, v variant) {
 		must(t, victim.Process.Signal(syscall.SIGCONT))
 	}
 	j.kill(victim)
+
+	// The worst instant, made to order: a claim that is never decided.
+	j = newJob(t, v, exactMachine, tenGiB())
+	victim = j.start(j.gpujob("alloc 1G print ready await never"))
+	j.file.gpus[0].shares[0].pending.Store(5 * gib)
+	j.run("alloc 4G alloc-fails 1")
+	j.kill(victim)
+	j.run("alloc 10G")
 }
 
 func testFork(t *testing.T, v variant) {
 	j := newJob(t, v, exactMachine, tenGiB())
 	j.run("fork [ alloc 6G touch held await asked ] await held alloc-fails 6G touch asked wait alloc 10G")
 	j.run("alloc 6G fork [ print child ] wait alloc-fails 6G free alloc 10G", "child")
+	j.expect(j.limit(j.program("client", "fork", 0, 6*gib)), "2")
 
 	// The driver keeps a dead parent's memory while its forked worker lives, and so do the books.
 	j.kill(j.start(j.gpujob("alloc 6G fork [ print ready await release ] await never")))
@@ -375,7 +396,7 @@ func TestSamplesAddWhatTheLibraryCannotSee(t *testing.T) {
 
 func TestASampleThatRacesWithAllocations(t *testing.T) {
 	j := newJob(t, nil, "gpu context=1G", tenGiB())
-	j.start(j.gpujob("context print ready await 1 alloc 8G touch 2 await 3 free touch 4 await 5 alloc 8G free touch 6 await never"))
+	j.start(j.gpujob("context print ready await 1 alloc 8G touch 2 await 3 free touch 4 await 5 alloc 8G touch 6 await 7 free touch 8 await never"))
 	step := func(begin, end string) { j.machine.Touch(begin); j.machine.AwaitFile(end) }
 	j.sample()
 
@@ -386,8 +407,9 @@ func TestASampleThatRacesWithAllocations(t *testing.T) {
 	j.Reconcile(gpu0, held)
 	j.run("kind handle alloc 9G alloc-fails 1")
 
-	j.BeginSample() // This one misses the top, which must not hide the context.
 	step("5", "6")
+	j.BeginSample() // This one is taken after the free, which must not hide the context.
+	step("7", "8")
 	j.Reconcile(gpu0, j.used())
 	j.run("kind handle alloc 9G alloc-fails 1")
 }
