@@ -5,6 +5,7 @@ package main
 import (
 	"os"
 
+	"vramrun/internal/batch"
 	"vramrun/internal/cli"
 	"vramrun/internal/job"
 	"vramrun/internal/status"
@@ -20,6 +21,8 @@ func run(options cli.Options, err error) launch.Status {
 	switch {
 	case options.Mode == cli.Run:
 		return job.Run(options, err) // even a usage error gets its report
+	case options.Mode == cli.RunBatch:
+		return batch.Run(options, err)
 	case err != nil:
 	case options.Mode == cli.ShowStatus:
 		err = status.Show(options)

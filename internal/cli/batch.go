@@ -1,25 +1,90 @@
 package cli
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"vramrun/internal/voice"
+)
 
 // BatchOptions are the options of --batch.
 type BatchOptions struct {
 	// File is "-" for stdin.
 	File string
+	// Jobs is 0 for as many as fit.
+	Jobs    int
+	Logs    string
+	Resume  bool
+	Retries int
+	Halt    bool
+	Slurm   bool
 }
 
 var batchGroup = group{"A file of commands", []option{
-	{name: "batch", value: "FILE", reach: flagOnly, help: "run each line of FILE as a job",
+	{name: "batch", value: "FILE", reach: flagOnly, help: "run each line of FILE (or -) as a job",
 		set: func(o *Options, text string) (err error) {
 			o.Mode = max(o.Mode, RunBatch)
 			o.Batch.File, err = nonEmpty(text)
 			return err
 		}},
+	{name: "jobs", short: "j", value: "N", reach: private, help: "at most N lines at once (default: as many as fit)",
+		set: func(o *Options, text string) (err error) { o.Batch.Jobs, err = countFrom(1, text); return }},
+	{name: "logs", value: "DIR", reach: private, help: "for the lines' output and the journal (FILE.logs)",
+		set: func(o *Options, text string) (err error) { o.Batch.Logs, err = nonEmpty(text); return }},
+	{name: "resume", reach: private, help: "run only the lines that have not succeeded",
+		set: func(o *Options, text string) (err error) { o.Batch.Resume, err = parseSwitch(text); return }},
+	{name: "retries", value: "N", reach: private, help: "run a failed line up to N more times",
+		set: func(o *Options, text string) (err error) { o.Batch.Retries, err = countFrom(0, text); return }},
+	{name: "halt", reach: private, help: "start nothing after a failure",
+		set: func(o *Options, text string) (err error) { o.Batch.Halt, err = parseSwitch(text); return }},
+	{name: "slurm", reach: private, help: "submit the lines as a Slurm job array",
+		set: func(o *Options, text string) (err error) { o.Batch.Slurm, err = parseSwitch(text); return }},
 }}
 
-// checkBatch refuses what makes no sense for a file of commands.
+func countFrom(least int, text string) (int, error) {
+	count, err := strconv.Atoi(text)
+	if err != nil || count < least {
+		return 0, fmt.Errorf("%q is not a count; give a number from %d", text, least)
+	}
+	return count, nil
+}
+
+// checkBatch refuses what makes no sense for a file of commands, or without one.
 func (p *parser) checkBatch() {
 	if p.options.Mode == RunBatch && p.options.DryRun {
 		p.fail(errors.New("--dry-run does not go with --batch"))
 	}
+	if p.options.Mode == RunBatch && p.options.Batch.Slurm && p.sources["devices"] == fromFlag {
+		p.fail(voice.WithHint(errors.New("--devices does not go with --slurm, which chooses the GPUs"),
+			"for one kind of GPU, set SBATCH_GRES, as in gpu:a100:1"))
+	}
+	for _, o := range batchGroup.options {
+		if p.options.Mode == Run && p.sources[o.name] == fromFlag {
+			p.fail(fmt.Errorf("--%s goes only with --batch", o.name))
+		}
+	}
 }
+
+// TunesBatch reports whether the flag is about a batch as a whole, and so means nothing to a line.
+func (f Flag) TunesBatch() bool {
+	return slices.ContainsFunc(batchGroup.options, func(o option) bool { return o.name == f.Name })
+}
+
+// Variable is the name of the flag's variable.
+func (f Flag) Variable() string { return option{name: f.Name}.variable() }
+
+func (f Flag) String() string { return "--" + f.Name + "=" + f.Value }
+
+// LeadingFlags returns the options that args begin with, unjudged, and how many words they take.
+func LeadingFlags(args []string) (flags []Flag, taken int, err error) {
+	uses, words, err := split(args)
+	for _, use := range uses {
+		flags = append(flags, Flag{use.name, use.text})
+	}
+	return flags, len(args) - len(words), err
+}
+
+// DefaultName is what other users see of a command that has no --name.
+func DefaultName(command []string) string { return defaultName(command) }

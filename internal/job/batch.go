@@ -1,9 +1,155 @@
 package job
 
-// batchLink is how a job reports to the batch that started it.
-type batchLink struct{}
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
 
-func (j *job) joinBatch()            {}
-func (j *job) tellBatchOfWait()      {}
-func (j *job) tellBatchOfStart()     {}
-func (j *job) tellBatchOfEnd(ending) {}
+	"golang.org/x/sys/unix"
+
+	"vramrun/internal/batch/link"
+	"vramrun/internal/proc"
+	"vramrun/internal/report"
+	"vramrun/launch"
+)
+
+// batchLink is how a job reports to the batch that started it: by a socket, by files, or not at all.
+type batchLink struct {
+	socket *os.File
+	files  string
+
+	// allowed is closed when the command may start, dismissed when the batch
+	// wants this job gone or has died, and ended when the job is over anyway.
+	allowed, dismissed, ended chan struct{}
+	stopping                  sync.WaitGroup
+}
+
+func (j *job) joinBatch() {
+	b := &j.batch
+	b.files = os.Getenv(link.FilesVariable)
+	if os.Getenv(link.SocketVariable) != "" {
+		b.socket = os.NewFile(uintptr(keep(link.SocketFD)), "batch")
+		keep(link.LockFD)
+	} else if b.files == "" {
+		return
+	}
+	for _, name := range append(strings.Split(os.Getenv(link.LentVariable), ","), link.SocketVariable, link.FilesVariable, link.LentVariable) {
+		_ = os.Unsetenv(name) // fails only for a name that no variable has
+	}
+	if b.socket != nil {
+		b.allowed, b.dismissed, b.ended = make(chan struct{}), make(chan struct{}), make(chan struct{})
+		go b.listen()
+	}
+}
+
+// keep hides an inherited descriptor from the command, and returns a copy that outlasts the command's start.
+func keep(fd int) int {
+	unix.CloseOnExec(fd)
+	copied, _ := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, link.LockFD+1) // -1 makes no file
+	return copied
+}
+
+func (b *batchLink) listen() {
+	defer close(b.dismissed)
+	if _, err := b.socket.Read(make([]byte, 1)); err != nil {
+		_ = unix.Kill(os.Getpid(), unix.SIGTERM) // there is no command yet, so this ends the wait
+		return
+	}
+	close(b.allowed)
+	_, _ = io.Copy(io.Discard, b.socket) // an error is the batch's end too
+}
+
+func (j *job) tellBatchOfWait() { j.tellBatch(link.Message{Stage: link.Queued}, "") }
+
+// tellBatchOfStart returns once the batch lets the command start. If it won't, the process ends here.
+func (j *job) tellBatchOfStart() {
+	b := &j.batch
+	if b.socket == nil && b.files == "" {
+		return
+	}
+	j.tellBatch(link.Message{Stage: link.Granted, Job: new(j.report(ending{}))}, link.StartedSuffix)
+	if b.socket == nil {
+		return
+	}
+	signal := syscall.SIGTERM
+	select {
+	case <-b.allowed:
+		whole := &stopper{job: j, tree: proc.NewTree(proc.Info.IsMPSDaemon)}
+		b.stopping.Go(func() { b.stopWhenDismissed(whole) })
+		return
+	case <-b.dismissed:
+	case signal = <-j.supervisor.Interrupted():
+	}
+	if j.grant.Ticket != nil {
+		j.grant.Ticket.Release(nil)
+	}
+	launch.Exit(launch.KilledBy(signal))
+}
+
+// stopWhenDismissed stops the whole tree, since a shell passes no signal on to its children.
+func (b *batchLink) stopWhenDismissed(whole *stopper) {
+	select {
+	case <-b.dismissed:
+	case <-b.ended:
+		return
+	}
+	// The command may be just about to start.
+	for len(whole.members()) == 0 {
+		select {
+		case <-b.ended:
+			return
+		case <-time.After(time.Millisecond):
+		}
+	}
+	whole.stop("")
+	whole.wait(context.Background())
+}
+
+func (j *job) tellBatchOfEnd(end ending) {
+	b := &j.batch
+	if b.socket == nil && b.files == "" {
+		return
+	}
+	message := link.Message{Stage: link.Ended, Job: new(j.report(end))}
+	if b.socket != nil {
+		select {
+		case <-b.dismissed:
+			message.Stopped = true
+			j.voice.Announce("stopped, because the batch has ended")
+		default:
+		}
+		close(b.ended)
+		b.stopping.Wait()
+	} else if end.status.Code != 0 {
+		j.tellBatch(link.Message{Stage: link.Ended}, link.FailedSuffix)
+	}
+	j.tellBatch(message, link.EndedSuffix)
+}
+
+func (j *job) tellBatch(message link.Message, suffix string) {
+	switch b := &j.batch; {
+	case b.socket != nil:
+		_ = json.NewEncoder(b.socket).Encode(message) // a batch that is gone shows in listen
+	case b.files != "" && suffix != "":
+		if err := writeMessage(b.files+suffix, message); err != nil {
+			j.voice.WarnOnce("batch", "the batch will not hear of this line: %v", err)
+		}
+	}
+}
+
+func writeMessage(path string, message link.Message) error {
+	content, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	target, err := report.Prepare(path)
+	if err != nil {
+		return err
+	}
+	return target.Write(content)
+}

@@ -1,0 +1,54 @@
+package batch
+
+import (
+	"fmt"
+
+	"vramrun/internal/batch/journal"
+	"vramrun/internal/report"
+)
+
+func (b *batch) record(l *line, record journal.Record) {
+	record.Key, record.Line = l.key, l.Number
+	l.last = record
+	if err := b.logs.journal.Append(record); err != nil {
+		b.breakDown(fmt.Errorf("cannot write %s: %w", b.logs.path(journalName), unwrapPath(err)))
+	}
+}
+
+// started takes a Start record that lacks only its event and line.
+func (b *batch) started(l *line, record journal.Record, job *report.Report) {
+	record.Event = journal.Start
+	b.record(l, record)
+	l.attempts++
+	b.progress.start(l)
+	b.sayStart(l, job)
+}
+
+// ended takes an End record in the same way, and reports whether the line is to run again.
+func (b *batch) ended(l *line, record journal.Record) (again bool) {
+	record.Event = journal.End
+	b.record(l, record)
+	if record.Status == journal.Failed {
+		l.failures++
+		again = l.failures <= b.options.Batch.Retries && !b.closed()
+	}
+	b.progress.end(l, again)
+	b.sayEnd(l, again)
+	switch {
+	case again:
+		b.regrow(l)
+	case record.Status == journal.Failed && b.options.Batch.Halt && !b.closed():
+		b.halted = true
+		b.voice.Say("starting no more lines, because of --halt")
+	}
+	return again
+}
+
+func (b *batch) count(status journal.Status) (n int) {
+	for _, l := range b.lines {
+		if l.status() == status {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,198 @@
+package batch
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/link"
+	"vramrun/internal/batch/slurm"
+	"vramrun/internal/job"
+	"vramrun/internal/ledger"
+	"vramrun/internal/voice"
+)
+
+const (
+	// mostTasks keeps a long batch well inside Slurm's default MaxJobCount, and mostScript inside its max_script_size.
+	mostTasks  = 1000
+	mostScript = 1 << 20
+	// skippedSuffix ends the file of a task that stood back, because another had failed.
+	skippedSuffix = ".skipped"
+)
+
+type cancellation int
+
+const (
+	pendingCancelled cancellation = iota + 1
+	allCancelled
+)
+
+// array is a submitted job array, and the tasks of it that are not over.
+type array struct {
+	id        slurm.ID
+	dir       string
+	tasks     []*task
+	cancelled cancellation
+	// files is how many its directory had at the last look.
+	files int
+	// adopted is set if an earlier run submitted it.
+	adopted bool
+}
+
+// adopt takes over the tasks that an earlier run left with Slurm, and queues the other lines.
+func (c *cluster) adopt() {
+	unclaimed := map[string]*line{}
+	for _, l := range c.pending() {
+		unclaimed[l.key] = l
+	}
+	slices.SortFunc(c.logs.submitted, func(a, b journal.Record) int { return cmp.Compare(a.Line, b.Line) })
+	arrays := map[string]*array{}
+	for _, record := range c.logs.submitted {
+		a := arrays[record.Array]
+		if a == nil {
+			a = &array{dir: filepath.Join(c.dir, slurmDir, record.Array), adopted: true}
+			var submitted bool
+			if a.id, submitted = slurm.ReadID(filepath.Join(a.dir, slurm.ReceiptName)); !submitted {
+				c.removeArray(a.dir)
+				continue
+			}
+			arrays[record.Array], c.arrays = a, append(c.arrays, a)
+			c.voice.Say("picking up Slurm job %s from the earlier run", a.id.Job)
+		}
+		l := unclaimed[record.Key]
+		delete(unclaimed, record.Key)
+		if l == nil {
+			if err := c.slurm.CancelTask(a.id, record.Task); err != nil {
+				c.voice.Say("warning: a line that is no longer in the file may still run: %v", err)
+			}
+			continue
+		}
+		t := &task{line: l, record: record, began: record.Event == journal.Start}
+		if a.tasks = append(a.tasks, t); t.began {
+			c.progress.start(l)
+		}
+	}
+	c.queue = slices.DeleteFunc(c.pending(), func(l *line) bool { return unclaimed[l.key] == nil })
+}
+
+// submit hands Slurm as much as it should have now. A throttle is one array's, so with -j there is one at a time.
+func (c *cluster) submit(ctx context.Context) {
+	for len(c.queue) > 0 && !c.refused && !c.closed() && ctx.Err() == nil {
+		tasks := 0
+		for _, a := range c.arrays {
+			tasks += len(a.tasks)
+		}
+		if tasks >= mostTasks || tasks > 0 && c.options.Batch.Jobs > 0 {
+			return
+		}
+		lines := c.takeArray()
+		err := c.submitArray(ctx, lines)
+		if err == nil || ctx.Err() != nil {
+			continue
+		}
+		if len(c.arrays) == 0 {
+			c.breakDown(err)
+			return
+		}
+		c.refused = true
+		c.voice.WarnOnce("sbatch", "%v; trying again when an array has ended", err)
+		for _, l := range lines {
+			c.enqueue(l)
+		}
+	}
+}
+
+// takeArray removes from the queue the next lines that can share an array: those that want as many GPUs.
+func (c *cluster) takeArray() (lines []*line) {
+	gpus, size, full := c.queue[0].request.gpus, 0, false
+	c.queue = slices.DeleteFunc(c.queue, func(l *line) bool {
+		differs := l.request.gpus != gpus
+		full = full || len(lines) == min(c.slurm.ArraySize, mostTasks) || size > mostScript/2 || differs && c.options.Batch.Jobs > 0
+		if full || differs {
+			return false
+		}
+		lines, size = append(lines, l), size+len(l.Text)+strings.Count(l.Text, "'")*len(`'\'`)
+		return true
+	})
+	return lines
+}
+
+func (c *cluster) submitArray(ctx context.Context, lines []*line) (err error) {
+	name := ledger.NewID()
+	a := &array{dir: filepath.Join(c.dir, slurmDir, name)}
+	if err := os.MkdirAll(a.dir, 0o777); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			for _, t := range a.tasks {
+				c.withdraw(t)
+			}
+			c.removeArray(a.dir)
+		}
+	}()
+	spec := slurm.Array{
+		Dir: a.dir, Name: cmp.Or(c.options.Name, filepath.Base(c.fileName())),
+		GPUs: max(lines[0].request.gpus, 1), Throttle: c.options.Batch.Jobs, Prelude: c.prelude(a.dir),
+	}
+	for index, l := range lines {
+		log, logName, err := c.logs.create(l)
+		if err != nil {
+			return err
+		}
+		_ = log.Close() // a header that was lost does no harm
+		t := &task{line: l, record: journal.Record{Event: journal.Submit, Log: logName, Array: name, Task: index}}
+		a.tasks, spec.Tasks = append(a.tasks, t), append(spec.Tasks, c.taskScript(l, logName, a.stem(t)))
+		// Recorded first, so that Slurm never has a task that a resumed batch would not know of.
+		if c.record(l, t.record); c.broken != nil {
+			return c.broken
+		}
+	}
+	if a.id, err = c.slurm.Submit(ctx, spec, c.logs.lock); err != nil {
+		return err
+	}
+	c.arrays = append(c.arrays, a)
+	c.voice.Say("submitted %s as Slurm job %s", voice.Count(len(lines), "line"), a.id.Job)
+	return nil
+}
+
+// stem is what the names of a task's files begin with.
+func (a *array) stem(t *task) string { return filepath.Join(a.dir, strconv.Itoa(t.record.Task)) }
+
+// prelude has a task stand back after another's failure, sooner than we could
+// cancel it: for --halt, and so that a retry keeps its place in a serial chain.
+func (c *cluster) prelude(dir string) string {
+	if o := c.options.Batch; !o.Halt && (o.Jobs != 1 || o.Retries == 0) {
+		return ""
+	}
+	return fmt.Sprintf(`own=%s/$SLURM_ARRAY_TASK_ID
+for failed in %[1]s/*%s; do
+	if [ -e "$failed" ] && [ "$failed" != "$own%[2]s" ]; then : >"$own%s"; exit %d; fi
+done`, slurm.Quote(dir), link.FailedSuffix, skippedSuffix, job.ExitWaitOver)
+}
+
+// taskScript ends in exec, so that Slurm's signals for the script go to vramrun. It sets our variables itself, whatever SBATCH_EXPORT says.
+func (c *cluster) taskScript(l *line, log, stem string) string {
+	var variables, command []string
+	for _, entry := range c.environment(l, log).Without("VRAMRUN_JOB", "VRAMRUN_UUIDS").With(link.FilesVariable, stem) {
+		if isOurs(entry) {
+			variables = append(variables, slurm.Quote(entry))
+		}
+	}
+	for _, word := range append([]string{c.program}, c.arguments(l)...) {
+		command = append(command, slurm.Quote(word))
+	}
+	return fmt.Sprintf("export %s; exec %s </dev/null >>%s 2>&1",
+		strings.Join(variables, " "), strings.Join(command, " "), slurm.Quote(filepath.Join(c.dir, log)))
+}
+
+func isOurs(entry string) bool {
+	name, _, _ := strings.Cut(entry, "=")
+	return strings.HasPrefix(name, "VRAMRUN_") && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == ""
+}

@@ -1,0 +1,171 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"vramrun/internal/batch/slurm"
+	"vramrun/internal/voice"
+	"vramrun/launch"
+)
+
+const (
+	// Slurm's controller is everybody's, so it is asked ever less often while the tasks' files show no news.
+	quickestAsk = 500 * time.Millisecond
+	slowestAsk  = 30 * time.Second
+	// cancelPatience is longer than Slurm's default KillWait.
+	cancelPatience = time.Minute
+)
+
+// cluster runs the lines as the tasks of Slurm job arrays.
+type cluster struct {
+	*batch
+	slurm *slurm.Cluster
+	// dir is the absolute path of the logs, and program that of vramrun, both as the nodes must see them.
+	dir, program string
+
+	queue  []*line
+	arrays []*array
+	// refused is set from a failed submission until an array ends, in case that was a limit on jobs.
+	refused bool
+}
+
+// slurmRunner fails early if there is no Slurm to submit to.
+func (b *batch) slurmRunner() (func(), error) {
+	c := &cluster{batch: b}
+	var err error
+	if c.dir, err = filepath.Abs(b.logsDir()); err != nil {
+		return nil, err
+	}
+	if strings.Contains(c.dir, `\`) {
+		return nil, voice.WithHint(errors.New("sbatch cannot write under a path with a backslash"), "choose another directory with --logs")
+	}
+	if c.program, err = os.Executable(); err != nil {
+		return nil, err
+	}
+	// Each task gets its GPUs from Slurm, and our variables from its script.
+	env := launch.Env(os.Environ()).Without(poolVariable)
+	c.slurm, err = slurm.Find(slices.DeleteFunc(env, isOurs))
+	return c.run, err
+}
+
+func (c *cluster) run() {
+	ctx, interrupted := c.untilSignal()
+	c.adopt()
+	pause, asked := quickestAsk, time.Time{}
+	var giveUp time.Time
+	for {
+		if ctx.Err() != nil {
+			// The lines are on other machines, and need not end with a lost connection to this one.
+			if c.interrupted = <-interrupted; c.interrupted == syscall.SIGHUP {
+				c.voice.Announce("leaving the lines with Slurm; --resume picks them up")
+				return
+			}
+			ctx, giveUp, pause = context.Background(), time.Now().Add(cancelPatience), quickestAsk
+		}
+		if c.closed() {
+			c.cancel()
+		} else {
+			c.submit(ctx)
+		}
+		if len(c.arrays) == 0 && ctx.Err() == nil {
+			return
+		}
+		if c.interrupted != 0 && (time.Now().After(giveUp) || len(interrupted) > 0) {
+			c.voice.Announce("not waiting for Slurm to end the tasks; --resume picks them up")
+			return
+		}
+		c.showProgress()
+		select {
+		case <-ctx.Done():
+			continue
+		case <-time.After(redrawEvery):
+		}
+		if c.readFiles() || c.interrupted != 0 {
+			pause = quickestAsk
+		}
+		if time.Since(asked) >= pause {
+			c.ask(ctx)
+			pause, asked = min(pause*3/2, slowestAsk), time.Now()
+		}
+	}
+}
+
+// untilSignal returns a context that the first fatal signal ends, and a channel of that signal and a later second one.
+func (c *cluster) untilSignal() (context.Context, <-chan syscall.Signal) {
+	ctx, cancel := context.WithCancel(context.Background())
+	fatal := make(chan syscall.Signal, 2)
+	go func() {
+		defer cancel()
+		var first time.Time
+		for received := range c.signals {
+			switch sig := received.(syscall.Signal); {
+			case isWarning(sig):
+			case first.IsZero():
+				first = time.Now()
+				fatal <- sig
+				cancel()
+			case time.Since(first) > echoTime:
+				fatal <- sig
+				return
+			}
+		}
+	}()
+	return ctx, fatal
+}
+
+// cancel ends every task after a signal, and otherwise those that have not begun.
+func (c *cluster) cancel() {
+	want, cancel := pendingCancelled, c.slurm.CancelPending
+	if c.interrupted != 0 {
+		want, cancel = allCancelled, c.slurm.Cancel
+	}
+	for _, a := range c.arrays {
+		if a.cancelled >= want {
+			continue
+		}
+		a.cancelled = want
+		if err := cancel(a.id); err != nil {
+			c.voice.Announce("warning: %v; run `scancel %s`", err, a.id.Job)
+		} else if want == allCancelled {
+			c.voice.Say("cancelled Slurm job %s", a.id.Job)
+		}
+	}
+}
+
+// ask settles the tasks that Slurm says are over. Their files alone won't do: Slurm may run a task again.
+func (c *cluster) ask(ctx context.Context) {
+	c.arrays = slices.DeleteFunc(c.arrays, func(a *array) bool {
+		states, err := c.slurm.States(ctx, a.id)
+		if err != nil {
+			if ctx.Err() == nil {
+				c.voice.WarnOnce("squeue", "%v; still trying", err)
+			}
+			return false
+		}
+		a.tasks = slices.DeleteFunc(a.tasks, func(t *task) bool { return c.settle(a, t, states[t.record.Task]) })
+		if len(a.tasks) > 0 {
+			return false
+		}
+		c.refused = false
+		c.removeArray(a.dir)
+		return true
+	})
+}
+
+// removeArray leaves any file that it can't remove: none of them matters any more.
+func (c *cluster) removeArray(dir string) {
+	_ = os.RemoveAll(dir)
+	_ = os.Remove(filepath.Dir(dir))
+}
+
+func (c *cluster) enqueue(l *line) {
+	at, _ := slices.BinarySearchFunc(c.queue, l, byNumber)
+	c.queue = slices.Insert(c.queue, at, l)
+}

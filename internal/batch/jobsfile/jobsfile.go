@@ -1,0 +1,175 @@
+// Package jobsfile reads a file of commands, one a line.
+//
+// A file gives the same commands however it was saved. Whatever a batch would
+// run differently from how a person reads it is a Problem, never a guess.
+package jobsfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"vramrun/internal/cli"
+	"vramrun/internal/voice"
+)
+
+// The limits of a file.
+const (
+	MaxBytes    = 128 << 20
+	MaxCommands = 200_000
+	// MaxLength leaves a command room in the kernel's 128 KiB for one argument.
+	MaxLength = 100_000
+	// MaxJoined is the most lines that backslashes may join.
+	MaxJoined = 1000
+	// maxProblems ends the reading of a file that is clearly something else.
+	maxProblems = 1000
+)
+
+// Line is one command.
+type Line struct {
+	// Number is where it starts, from 1.
+	Number int
+	// Text is as it was written, without a comment or surrounding blanks.
+	Text string
+	// Script is Text without what is meant for vramrun.
+	Script string
+	// Flags follow its leading vramrun.
+	Flags []cli.Flag
+	// Variables are its leading assignments that vramrun reads.
+	Variables []string
+	// Name is its main program and script.
+	Name string
+}
+
+// Problem is something wrong with a line.
+type Problem struct {
+	Number int
+	Err    error
+}
+
+// File is what was read. It may be run only if it has no Problems.
+type File struct {
+	Lines    []Line
+	Problems []Problem
+	Warnings []Problem
+	// Directive is the number of the first #SBATCH line, or 0.
+	Directive int
+}
+
+// Shell is what the lines will be run by.
+type Shell struct {
+	// POSIX is set where there is no bash.
+	POSIX bool
+	// Lookup gives the value of a variable that a line's options use.
+	Lookup func(name string) (string, bool)
+}
+
+type reader struct {
+	File
+	shell  Shell
+	parser *syntax.Parser
+}
+
+// Read returns an error only for a fault of the file as a whole.
+func Read(source io.Reader, shell Shell) (File, error) {
+	content, err := io.ReadAll(io.LimitReader(source, MaxBytes+1))
+	if err != nil {
+		return File{}, err
+	}
+	if len(content) > MaxBytes {
+		return File{}, voice.WithHint(fmt.Errorf("it is over the limit of %d MiB", MaxBytes>>20), "split it into several batches")
+	}
+	text, err := decode(content)
+	if err != nil {
+		return File{}, err
+	}
+	variant := syntax.LangBash
+	if shell.POSIX {
+		variant = syntax.LangPOSIX
+	}
+	r := &reader{shell: shell, parser: syntax.NewParser(syntax.Variant(variant), syntax.KeepComments(true))}
+
+	// Counted before any is parsed, so that a refusal is quick.
+	var commands []Line
+	for number, command := range r.commands(text) {
+		if commands = append(commands, Line{Number: number, Text: command}); len(commands) > MaxCommands {
+			return File{}, voice.WithHint(fmt.Errorf("it has more than the limit of %d commands", MaxCommands), "split it into several batches")
+		}
+	}
+	r.Lines = commands[:0]
+	for _, command := range commands {
+		if len(r.Problems) >= maxProblems {
+			break
+		}
+		if line, err := r.read(command.Number, command.Text); err != nil {
+			r.refuse(command.Number, err)
+		} else {
+			r.Lines = append(r.Lines, line)
+		}
+	}
+	return r.File, nil
+}
+
+func (r *reader) refuse(number int, err error) { r.Problems = append(r.Problems, Problem{number, err}) }
+
+// commands joins continued lines, and skips blank ones and comments.
+func (r *reader) commands(text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		var joined []string
+		number, length := 0, 0
+		for line := range strings.Lines(text) {
+			number++
+			line = strings.TrimSuffix(line, "\n")
+			if joined == nil {
+				if line = strings.TrimLeftFunc(line, isBlank); strings.HasPrefix(line, "#SBATCH") && r.Directive == 0 {
+					r.Directive = number
+				}
+				if line == "" || line[0] == '#' {
+					continue
+				}
+			}
+			joined, length = append(joined, line), length+len(line)+1
+			first := number - len(joined) + 1
+			if length > MaxLength+1 || len(joined) > MaxJoined {
+				// Where it ends is not worth finding out, so nothing after it is read.
+				r.refuse(first, voice.WithHint(fmt.Errorf("the command is over the limit of %d bytes or %d continued lines", MaxLength, MaxJoined),
+					"put it in a script, and name that here"))
+				return
+			}
+			if trimmed := strings.TrimRightFunc(line, isBlank); r.continues(joined, trimmed) {
+				if trimmed != line {
+					r.refuse(number, voice.WithHint(errors.New("a blank follows the backslash, so the line does not continue"), "end the line with the backslash"))
+					joined[len(joined)-1] = trimmed
+				}
+				continue
+			}
+			if command := strings.TrimRightFunc(strings.Join(joined, "\n"), isBlank); !yield(first, command) || len(r.Problems) >= maxProblems {
+				return
+			}
+			joined, length = nil, 0
+		}
+		if joined != nil {
+			r.refuse(number, voice.WithHint(errors.New("the file ends after a backslash"), "finish the command, or remove the backslash"))
+		}
+	}
+}
+
+// continues reports whether last, which ends the lines so far, ends in a backslash that is neither escaped nor in a comment.
+func (r *reader) continues(lines []string, last string) bool {
+	body := strings.TrimRight(last, `\`)
+	if (len(last)-len(body))%2 == 0 {
+		return false
+	}
+	if !strings.Contains(last, "#") {
+		return true
+	}
+	// A quote that is never closed is an error anywhere but in a comment.
+	before := strings.Join(append(lines[:len(lines)-1:len(lines)-1], body), "\n")
+	_, plain := r.parser.Parse(strings.NewReader(before), "")
+	_, quoted := r.parser.Parse(strings.NewReader(before+"'"), "")
+	return plain != nil || quoted != nil
+}

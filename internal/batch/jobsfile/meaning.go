@@ -1,0 +1,149 @@
+package jobsfile
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"vramrun/internal/voice"
+)
+
+// checkMeaning refuses valid shell that would not do what its writer meant.
+func (r *reader) checkMeaning(number int, file *syntax.File) error {
+	if endsInBackground(file.Stmts) {
+		return voice.WithHint(errors.New("the trailing & would end the job, and its booking, while the command still runs"),
+			"remove it: lines run side by side already")
+	}
+	if call := leadingCall(file.Stmts[0]); call != nil && len(call.Args) > 0 {
+		if first := valueOf(call.Args[0], r.shell.Lookup); strings.HasPrefix(first, "-") {
+			return voice.WithHint(fmt.Errorf("the command is %q, which looks like an option", first),
+				"to continue the line before, end that with a backslash; for a line's own options, start it with vramrun")
+		}
+	}
+	if what := r.preparation(file.Stmts); what != "" {
+		return explainPreparation(what)
+	}
+	for node := range syntax.Preorder(file) {
+		if err := r.checkNode(number, node); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func explainPreparation(what string) error {
+	err := fmt.Errorf("%s has no effect on later lines: each runs in a shell of its own", what)
+	switch what {
+	case "`wait`":
+		return voice.WithHint(err, "remove it; for one line after another, use -j 1")
+	case "`set`":
+		return voice.WithHint(err, "remove it; to start nothing after a failure, use --halt")
+	case "`source`", "`.`":
+		return voice.WithHint(err, "do it before you start vramrun, or join it to a command with &&; to run a script as a job, write `bash SCRIPT`")
+	default:
+		return voice.WithHint(err, "do it before you start vramrun, or join it to each command with &&")
+	}
+}
+
+func endsInBackground(stmts []*syntax.Stmt) bool {
+	if len(stmts) == 0 {
+		return false
+	}
+	last := stmts[len(stmts)-1]
+	if last.Background {
+		return true
+	}
+	switch command := last.Cmd.(type) {
+	case *syntax.Subshell:
+		return endsInBackground(command.Stmts)
+	case *syntax.Block:
+		return endsInBackground(command.Stmts)
+	case *syntax.ForClause:
+		return endsInBackground(command.Do)
+	case *syntax.BinaryCmd:
+		return endsInBackground([]*syntax.Stmt{command.Y})
+	case *syntax.CallExpr:
+		return len(command.Args) > 0 && command.Args[0].Lit() == "disown"
+	default:
+		return false
+	}
+}
+
+// preparation names the first of the statements if they all only change the shell, or else is "".
+func (r *reader) preparation(stmts []*syntax.Stmt) (first string) {
+	for _, stmt := range slices.Backward(stmts) {
+		first = ""
+		switch command := stmt.Cmd.(type) {
+		case *syntax.DeclClause:
+			first = "`" + command.Variant.Value + "`"
+		case *syntax.FuncDecl:
+			first = "a function"
+		case *syntax.BinaryCmd:
+			if first = r.preparation([]*syntax.Stmt{command.X}); command.Op != syntax.OrStmt && r.preparation([]*syntax.Stmt{command.Y}) == "" {
+				return ""
+			}
+		case *syntax.CallExpr:
+			if words := wordsOf(command, r.shell.Lookup); len(words) == 0 {
+				first = "setting a variable"
+			} else if onlyPrepares(words) {
+				first = "`" + words[0] + "`"
+			}
+		}
+		if first == "" {
+			break
+		}
+	}
+	return first
+}
+
+func onlyPrepares(words []string) bool {
+	switch words[0] {
+	case "cd", "pushd", "popd", "export", "readonly", "unset", "set", "shopt", "source", ".", "alias", "umask", "ulimit", "trap", "wait", "module", "ml", "workon":
+		return true
+	case "conda", "mamba", "micromamba", "pyenv":
+		return len(words) > 1 && (words[1] == "activate" || words[1] == "deactivate")
+	default:
+		return false
+	}
+}
+
+func latePool() error {
+	return voice.WithHint(errors.New(poolVariable+" is set after the start of the line, which would move the command off its booked GPU"),
+		"put %s=… first, directly before a command: it is then the pool for the whole line", poolVariable)
+}
+
+func (r *reader) checkNode(number int, node syntax.Node) error {
+	switch node := node.(type) {
+	case *syntax.Assign:
+		if node.Name != nil && node.Name.Value == poolVariable && node.Value != nil && namesGPUs(node.Value, "") {
+			return latePool()
+		}
+	case *syntax.CallExpr:
+		if len(node.Args) == 0 {
+			break
+		}
+		program := path.Base(node.Args[0].Lit())
+		if (program == "env" || program == "export") && slices.ContainsFunc(node.Args, func(word *syntax.Word) bool { return namesGPUs(word, poolVariable+"=") }) {
+			return latePool()
+		}
+		if slices.Contains([]string{"nohup", "nice", "env", "exec"}, program) && len(node.Args) > 1 {
+			program = path.Base(node.Args[1].Lit())
+		}
+		if program == "vramrun" {
+			r.Warnings = append(r.Warnings, Problem{number, errNested})
+		}
+	}
+	return nil
+}
+
+var errNested = errors.New("a vramrun that does not start the line can only divide what the line has booked")
+
+// namesGPUs is false for a value that is empty, or is worked out by the line, perhaps from its grant.
+func namesGPUs(word *syntax.Word, prefix string) bool {
+	value, found := strings.CutPrefix(valueOf(word, func(string) (string, bool) { return "", false }), prefix)
+	return found && value != "" && value != "-1" && !strings.Contains(value, unknown)
+}

@@ -1,0 +1,146 @@
+// Package journal is a batch's lasting record of what each line came to.
+//
+// The format is public: one JSON object a line, after a header that gives the
+// version. Fields and events are only ever added, and a reader passes over
+// those that it doesn't know. The file is only appended to, so a crash can
+// damage nothing but its last line.
+package journal
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"vramrun/internal/report"
+	"vramrun/internal/voice"
+)
+
+// Version is the format's.
+const Version = 1
+
+const header = `{"vramrun_journal":1}` + "\n"
+
+// Event is what happened to a line.
+type Event string
+
+// The events.
+const (
+	// Submit: it is being handed to Slurm.
+	Submit Event = "submit"
+	Start  Event = "start"
+	End    Event = "end"
+)
+
+// Status is what a line came to.
+type Status string
+
+// The statuses.
+const (
+	Succeeded Status = "succeeded"
+	Failed    Status = "failed"
+	// Interrupted: the batch stopped it.
+	Interrupted Status = "interrupted"
+	NotRun      Status = "not-run"
+)
+
+// Record is one line of the journal.
+type Record struct {
+	Event Event     `json:"event"`
+	Time  time.Time `json:"time"`
+	// Key identifies the line wherever it moves in the file. Line is where it was.
+	Key  string `json:"key"`
+	Line int    `json:"line"`
+	// Log is a name in the journal's directory.
+	Log string `json:"log,omitempty"`
+
+	// Array names a directory of Slurm tasks, and Task is the index there.
+	Array string `json:"array,omitempty"`
+	Task  int    `json:"task,omitempty"`
+
+	// The rest is for End. Job is nil if the line's vramrun left no report.
+	Status Status         `json:"status,omitempty"`
+	Reason string         `json:"reason,omitempty"`
+	Job    *report.Report `json:"job,omitempty"`
+}
+
+// Keys gives each command of a file its key, in order.
+type Keys map[[12]byte]int
+
+// Next tells equal commands apart by how many came before.
+func (k Keys) Next(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	short := [12]byte(sum[:])
+	k[short]++
+	return fmt.Sprintf("%x-%d", short, k[short])
+}
+
+// History is what a journal says.
+type History struct {
+	// Last has each line's success, or else its latest record.
+	Last map[string]Record
+	// Attempts counts each line's starts.
+	Attempts map[string]int
+	// Damaged are the numbers of whole lines that could not be read.
+	Damaged []int
+	// length is where a torn last write begins.
+	length int
+}
+
+// Parse reads a journal. It fails only if the content is none, or is a later release's.
+func Parse(content []byte) (History, error) {
+	h := History{Last: map[string]Record{}, Attempts: map[string]int{}}
+	// After a power cut, a file can end in NULs.
+	content = bytes.TrimRight(content, "\x00")
+	if len(content) < len(header) && bytes.HasPrefix([]byte(header), content) {
+		return h, nil
+	}
+	number := 0
+	for line := range bytes.Lines(content) {
+		var record Record
+		if number++; number == 1 {
+			if err := checkHeader(line); err != nil {
+				return h, err
+			}
+		} else if json.Unmarshal(line, &record) == nil {
+			h.add(record)
+		} else if !bytes.HasSuffix(line, []byte("\n")) {
+			break
+		} else if len(bytes.TrimSpace(line)) > 0 {
+			h.Damaged = append(h.Damaged, number)
+		}
+		h.length += len(line)
+	}
+	return h, nil
+}
+
+func checkHeader(line []byte) error {
+	var head struct {
+		Version int `json:"vramrun_journal"`
+	}
+	switch err := json.Unmarshal(line, &head); {
+	case err != nil || head.Version < 1:
+		return voice.WithHint(errors.New("it is not a vramrun journal"), "choose another directory with --logs")
+	case head.Version > Version:
+		return voice.WithHint(fmt.Errorf("it is of version %d, and this vramrun reads up to %d", head.Version, Version), "use the vramrun that wrote it")
+	default:
+		return nil
+	}
+}
+
+func (h *History) add(record Record) {
+	if record.Key == "" || record.Event != Submit && record.Event != Start && record.Event != End {
+		return
+	}
+	if record.Event == Start {
+		h.Attempts[record.Key]++
+	}
+	if record.Event != End {
+		record.Status = ""
+	}
+	if h.Last[record.Key].Status != Succeeded {
+		h.Last[record.Key] = record
+	}
+}

@@ -1,0 +1,119 @@
+package batch
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"vramrun/internal/batch/jobsfile"
+	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/link"
+	"vramrun/internal/cli"
+	"vramrun/launch"
+)
+
+const poolVariable = "CUDA_VISIBLE_DEVICES"
+
+// line is one command, and what has become of it.
+type line struct {
+	jobsfile.Line
+	key     string
+	request *request
+	// regrown are the flags that enlarge a retry's booking.
+	regrown []cli.Flag
+
+	// last is its latest record, from this run or an earlier one.
+	last journal.Record
+	// earlier is set if it had succeeded before this run.
+	earlier bool
+	// attempts counts its starts in every run, and failures those that failed in this one.
+	attempts, failures int
+}
+
+// request is what lines with the same options have in common.
+type request struct {
+	// pool is the GPUs that it may use here: none on the CPU, or under Slurm.
+	pool      []string
+	gpus      int
+	grace     time.Duration
+	ledgerDir string
+	// invalid is a mistake in the options, and unfit why they can never be granted.
+	invalid, unfit error
+}
+
+func (l *line) status() journal.Status {
+	switch {
+	case l.last.Event == journal.End:
+		return l.last.Status
+	case l.last.Event == journal.Start:
+		return journal.Interrupted
+	default:
+		return journal.NotRun
+	}
+}
+
+// lendOptions turns the batch's flags into variables, so that a line's own
+// flags win over them by the rule that any flag wins over a variable.
+func (b *batch) lendOptions(env launch.Env) {
+	o := b.options
+	variable := func(name string) string { return cli.Flag{Name: name}.Variable() }
+	b.env = env.Without(variable("report"), link.SocketVariable, link.FilesVariable)
+	// A variable that lost to a flag must not come back as its equal.
+	if o.Limit.Below(o.Mem) && o.LimitYields {
+		b.env = b.env.Without(variable("limit"))
+	} else if o.Limit.Below(o.Mem) && o.MemYields {
+		b.env = b.env.Without(variable("mem"))
+	}
+	for _, flag := range o.Flags {
+		// A quiet batch still wants its logs to say what happened.
+		if !flag.TunesBatch() && flag.Name != "report" && flag.Name != "quiet" {
+			b.env, b.lent = b.env.With(flag.Variable(), flag.Value), append(b.lent, flag.Variable())
+		}
+	}
+}
+
+// arguments are those of the line's vramrun.
+func (b *batch) arguments(l *line) []string {
+	var args []string
+	for _, flag := range slices.Concat(l.Flags, l.regrown) {
+		args = append(args, flag.String())
+	}
+	return append(args, "--", b.shell, "-c", l.Script)
+}
+
+// environment is that of the line's vramrun, for the attempt that has this log.
+func (b *batch) environment(l *line, log string) launch.Env {
+	env, lent := b.env, b.lent
+	for _, option := range []string{"trace", "plot"} {
+		name := cli.Flag{Name: option}.Variable()
+		if path, _ := env.Lookup(name); path != "" {
+			env = env.With(name, ownPath(path, strings.TrimSuffix(log, logSuffix)))
+		}
+	}
+	nameVariable := cli.Flag{Name: "name"}.Variable()
+	if name, _ := env.Lookup(nameVariable); name == "" {
+		env, lent = env.With(nameVariable, l.Name), append(slices.Clip(lent), nameVariable)
+	}
+	for _, assignment := range l.Variables {
+		name, value, _ := strings.Cut(assignment, "=")
+		env = env.With(name, value)
+	}
+	return env.With(link.LentVariable, strings.Join(lent, ","))
+}
+
+// ownPath gives each attempt a file of its own, unless the path does that already or is no file's.
+func ownPath(path, tag string) string {
+	if strings.Contains(strings.ReplaceAll(path, "%%", ""), "%j") || strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/") {
+		return path
+	}
+	extension := filepath.Ext(path)
+	return strings.TrimSuffix(path, extension) + "-" + tag + extension
+}
+
+// parse reads the line's options as its vramrun will.
+func (b *batch) parse(l *line) (cli.Options, launch.Env, error) {
+	env := b.environment(l, "")
+	options, err := cli.Parse(b.arguments(l), func(name string) string { value, _ := env.Lookup(name); return value })
+	return options, env, err
+}

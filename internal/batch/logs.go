@@ -1,0 +1,142 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"vramrun/internal/batch/journal"
+	"vramrun/internal/voice"
+)
+
+const (
+	logSuffix   = ".log"
+	journalName = "journal"
+	lockName    = ".lock"
+	slurmDir    = "slurm"
+)
+
+// logs is the directory that holds a batch's journal and its lines' output.
+type logs struct {
+	dir     string
+	journal *journal.Writer
+	// lock is shared with whatever the batch starts, so it is free only when they are all gone.
+	lock *os.File
+	// submitted are the tasks that an earlier run left with Slurm.
+	submitted []journal.Record
+}
+
+func (b *batch) logsDir() string {
+	o := b.options.Batch
+	if o.Logs != "" {
+		return o.Logs
+	}
+	if info, err := os.Stat(o.File); o.File == "-" || o.File == "/dev/stdin" || err != nil || !info.Mode().IsRegular() {
+		return "stdin.logs"
+	}
+	return o.File + ".logs"
+}
+
+// openLogs takes the directory for this run, and tells the lines what earlier runs came to.
+func (b *batch) openLogs(lines []*line) error {
+	d := &logs{dir: b.logsDir()}
+	if err := os.MkdirAll(d.dir, 0o777); err != nil {
+		return voice.WithHint(fmt.Errorf("cannot make %s: %w", d.dir, unwrapPath(err)), "choose another directory with --logs")
+	}
+	var history journal.History
+	var err error
+	if d.journal, history, err = journal.Open(d.path(journalName)); err != nil {
+		return err
+	}
+	switch resume := b.options.Batch.Resume; {
+	case len(history.Last)+len(history.Damaged) > 0 && !resume:
+		return voice.WithHint(fmt.Errorf("%s holds an earlier run", d.dir),
+			"add --resume to run only what has not succeeded; to run everything again, remove it or choose another with --logs")
+	case len(history.Last) == 0 && resume:
+		b.voice.Say("%s holds no earlier run, so every line will run", d.dir)
+	}
+	if len(history.Damaged) > 0 {
+		b.voice.Say("warning: %s has %s, the first at line %d; a success recorded there is forgotten",
+			d.path(journalName), voice.Count(len(history.Damaged), "damaged record"), history.Damaged[0])
+	}
+	if d.journal.Unlocked {
+		b.voice.Say("warning: %s is on a file system without locks, so a second run there would not be refused", d.dir)
+	}
+	if err := d.awaitLock(b.voice); err != nil {
+		return err
+	}
+
+	for _, l := range lines {
+		l.last, l.attempts = history.Last[l.key], history.Attempts[l.key]
+		l.earlier = l.status() == journal.Succeeded
+	}
+	for _, record := range history.Last {
+		if record.Event != journal.End && isPlainName(record.Array) && isPlainName(record.Log) && exists(d.path(slurmDir, record.Array)) {
+			d.submitted = append(d.submitted, record)
+		}
+	}
+	if len(d.submitted) > 0 && !b.options.Batch.Slurm {
+		return voice.WithHint(fmt.Errorf("an earlier run left %s with Slurm, which may still run there", voice.Count(len(d.submitted), "line")),
+			"add --slurm to pick up from there; or cancel the array, and remove %s", d.path(slurmDir))
+	}
+	b.logs = d
+	return nil
+}
+
+// awaitLock outlasts the lines of a batch that was killed, which are stopping themselves.
+func (d *logs) awaitLock(v *voice.Voice) (err error) {
+	if d.lock, err = os.OpenFile(d.path(lockName), os.O_RDWR|os.O_CREATE, 0o666); err != nil {
+		return err
+	}
+	// Any other error is a file system without locks, which has had its warning.
+	err = unix.Flock(int(d.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		v.Say("waiting for the lines of the earlier run to stop")
+	}
+	for errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, unix.EINTR) {
+		err = unix.Flock(int(d.lock.Fd()), unix.LOCK_EX)
+	}
+	return nil
+}
+
+func (d *logs) path(names ...string) string {
+	return filepath.Join(append([]string{d.dir}, names...)...)
+}
+
+// create makes a log that is never an earlier one: 0007.log, then 0007.2.log.
+func (d *logs) create(l *line) (file *os.File, name string, err error) {
+	name = fmt.Sprintf("%04d%s", l.Number, logSuffix)
+	for n := 2; ; n++ {
+		file, err = os.OpenFile(d.path(name), os.O_WRONLY|os.O_APPEND|os.O_CREATE|os.O_EXCL, 0o666)
+		if !errors.Is(err, fs.ErrExist) {
+			break
+		}
+		name = fmt.Sprintf("%04d.%d%s", l.Number, n, logSuffix)
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	if _, err := fmt.Fprintf(file, "vramrun: line %d: %s\n", l.Number, l.oneLine()); err != nil {
+		_ = file.Close() // the first error is the one to tell
+		d.discard(name)
+		return nil, "", err
+	}
+	return file, name, nil
+}
+
+// discard removes the log of an attempt that never began.
+func (d *logs) discard(name string) { _ = os.Remove(d.path(name)) }
+
+func isPlainName(name string) bool {
+	return name != "" && name[0] != '.' && !strings.Contains(name, "/")
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}

@@ -1,0 +1,71 @@
+package batch
+
+import (
+	"context"
+	"strconv"
+
+	"vramrun/internal/cli"
+	"vramrun/internal/units"
+)
+
+// regrow enlarges the booking of a line whose last attempt outgrew it.
+func (b *batch) regrow(l *line) {
+	if l.last.Job == nil {
+		return
+	}
+	var peak, booked int64
+	limit := units.MaxBytes
+	for _, device := range l.last.Job.Devices {
+		if device.PeakBytes != nil && *device.PeakBytes > device.BookedBytes && !device.Whole {
+			peak, booked = max(peak, *device.PeakBytes), max(booked, device.BookedBytes)
+		}
+		if device.LimitBytes != nil {
+			limit = min(limit, *device.LimitBytes)
+		}
+	}
+	options, _, err := b.parse(l)
+	if peak == 0 || err != nil {
+		return
+	}
+	if options.Limit.Bytes > 0 {
+		limit = options.Limit.Bytes // it may have changed since an earlier run
+	} else if options.Limit.IsZero() {
+		limit = units.MaxBytes
+	}
+	// A tenth more always fits the GPU that held the peak, since a size that near means the card whole.
+	sizes := []int64{peak + peak/4, peak + peak/10}
+	if b.vetter == nil {
+		sizes = sizes[1:]
+	}
+	for _, size := range sizes {
+		if size = min(size/units.MiB*units.MiB, limit); size > max(booked, options.Mem.Bytes) && b.tryBooking(l, size, options.Limit) {
+			b.voice.Say("line %d outgrew its %s, so it now books %s", l.Number, units.Bytes(booked), units.Bytes(size))
+			return
+		}
+	}
+}
+
+// tryBooking gives the line this booking if it can be had.
+func (b *batch) tryBooking(l *line, size int64, limit units.Size) bool {
+	trial := *l
+	trial.regrown = []cli.Flag{{Name: "mem", Value: exactly(units.Size{Bytes: size})}}
+	if !limit.IsZero() {
+		// As a variable, the limit would give way to the new flag.
+		trial.regrown = append(trial.regrown, cli.Flag{Name: "limit", Value: exactly(limit)})
+	}
+	options, env, err := b.parse(&trial)
+	if err == nil && b.vetter != nil {
+		_, err = b.vetter.Vet(context.Background(), options, env)
+	}
+	if err == nil {
+		l.regrown = trial.regrown
+	}
+	return err == nil
+}
+
+func exactly(size units.Size) string {
+	if size.Percent > 0 {
+		return size.String()
+	}
+	return strconv.FormatFloat(float64(size.Bytes)/float64(units.KiB), 'f', -1, 64) + "K"
+}

@@ -1,0 +1,105 @@
+package batch
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"vramrun/internal/batch/journal"
+	"vramrun/internal/report"
+	"vramrun/internal/units"
+	"vramrun/internal/voice"
+)
+
+// commandWidth is how much of a command a message or the table shows.
+const commandWidth = 60
+
+// oneLine is the command with its continuations joined, safe to print.
+func (l *line) oneLine() string {
+	parts := strings.Split(l.Text, "\\\n")
+	for i, part := range parts {
+		parts[i] = strings.TrimSpace(part)
+	}
+	return voice.Printable(strings.ReplaceAll(strings.Join(parts, " "), "\t", " "))
+}
+
+func (b *batch) sayOpening() {
+	b.progress = newProgress(b.lines)
+	text := voice.Count(len(b.lines), "line") + " in " + b.fileName()
+	if done := b.progress.done; done > 0 {
+		text += fmt.Sprintf(", %d done earlier and %d to run", done, len(b.lines)-done)
+	}
+	b.voice.Say("%s; logs in %s", text, b.logs.dir)
+	b.showProgress()
+}
+
+// sayEvent is for what a terminal's live count shows well enough.
+func (b *batch) sayEvent(format string, args ...any) {
+	if b.progress.live {
+		b.voice.Explain(format, args...)
+	} else {
+		b.voice.Say(format, args...)
+	}
+}
+
+func (b *batch) sayStart(l *line, job *report.Report) {
+	where := ""
+	if gpus := gpusOf(job); gpus != "" {
+		where = " on GPU " + gpus
+	}
+	b.sayEvent("line %d started%s: %s", l.Number, where, voice.Clip(l.oneLine(), commandWidth))
+}
+
+func (b *batch) sayEnd(l *line, again bool) {
+	end, after := l.last, ""
+	if job := end.Job; job != nil {
+		after = " after " + units.Duration(seconds(job.RanSeconds))
+		for _, finding := range job.Findings {
+			b.voice.Say("line %d: %s: %s", l.Number, finding.Kind, finding.Message)
+			b.annotate("warning", l, finding.Kind+": "+finding.Message)
+		}
+	}
+	switch {
+	case end.Status == journal.Succeeded:
+		b.sayEvent("line %d succeeded%s", l.Number, after)
+	case end.Status == journal.Interrupted:
+		b.sayEvent("line %d was stopped%s", l.Number, after)
+	case again:
+		b.voice.Say("line %d failed%s (%s); see %s; retry %d of %d follows", l.Number, after, end.Reason, b.logs.path(end.Log), l.failures, b.options.Batch.Retries)
+	case end.Status == journal.Failed:
+		text := fmt.Sprintf("line %d failed%s (%s); see %s", l.Number, after, end.Reason, b.logs.path(end.Log))
+		b.voice.Announce("%s", text)
+		b.annotate("error", l, text)
+	}
+}
+
+// annotate is for GitHub Actions, which never sees what a line prints to its log.
+func (b *batch) annotate(level string, l *line, message string) {
+	if on, _ := b.env.Lookup("GITHUB_ACTIONS"); on != "true" {
+		return
+	}
+	escape := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A").Replace
+	file := strings.NewReplacer(":", "%3A", ",", "%2C").Replace(escape(b.fileName()))
+	b.voice.Flush()
+	fmt.Fprintf(os.Stderr, "::%s title=vramrun,file=%s,line=%d::%s\n", level, file, l.Number, escape(message))
+}
+
+func (b *batch) sayClosing() {
+	succeeded := b.count(journal.Succeeded)
+	text := fmt.Sprintf("%d of %s succeeded", succeeded, voice.Count(len(b.lines), "line"))
+	for _, status := range []journal.Status{journal.Failed, journal.Interrupted, journal.NotRun} {
+		if n := b.count(status); n > 0 {
+			text += fmt.Sprintf(", %d %s", n, wordsFor(status))
+		}
+	}
+	text += "; took " + units.Duration(time.Since(b.began))
+	if succeeded == len(b.lines) {
+		b.voice.Say("%s", text)
+		return
+	}
+	b.voice.Announce("%s", text)
+	b.voice.Say("hint: add --resume to run the lines that have not succeeded")
+}
+
+func wordsFor(status journal.Status) string { return strings.ReplaceAll(string(status), "-", " ") }

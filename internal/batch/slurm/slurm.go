@@ -1,0 +1,165 @@
+// Package slurm submits, lists and cancels job arrays through Slurm's own commands.
+package slurm
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"vramrun/internal/voice"
+	"vramrun/launch"
+)
+
+// queryPatience is longer than Slurm's own retries of a controller that does not answer.
+const queryPatience = 2 * time.Minute
+
+// Cluster is Slurm as this user's environment sets it up.
+type Cluster struct {
+	// ArraySize is the most tasks that one array may have.
+	ArraySize int
+
+	env launch.Env
+}
+
+// Find fails if Slurm is not there, or allows no arrays. Tasks inherit env.
+func Find(env launch.Env) (*Cluster, error) {
+	for _, program := range []string{"sbatch", "squeue", "scancel", "scontrol"} {
+		if _, err := launch.Resolve(program, env); err != nil {
+			return nil, voice.WithHint(fmt.Errorf("--slurm: %w", err), "run this on a machine that submits to the cluster")
+		}
+	}
+	// These would hide our tasks, spare them, or keep sbatch from returning.
+	c := &Cluster{env: slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		return strings.HasPrefix(entry, "SQUEUE_") || strings.HasPrefix(entry, "SCANCEL_") || strings.HasPrefix(entry, "SBATCH_WAIT=")
+	})}
+	config, err := c.query(context.Background(), "scontrol", "show", "config")
+	if err != nil {
+		return nil, err
+	}
+	if c.ArraySize = arraySize(config); c.ArraySize == 0 {
+		return nil, voice.WithHint(errors.New("this cluster allows no job arrays: its MaxArraySize is 0"),
+			"get an allocation, and run the batch inside it without --slurm")
+	}
+	return c, nil
+}
+
+func arraySize(config string) int {
+	const slurmsDefault = 1001
+	size := slurmsDefault
+	for i, match := range regexp.MustCompile(`(?m)(?:^MaxArraySize *= *|\bmax_array_tasks=)(\d+)`).FindAllStringSubmatch(config, -1) {
+		if n, err := strconv.Atoi(match[1]); err == nil && (i == 0 || n < size) {
+			size = n
+		}
+	}
+	return size
+}
+
+func (c *Cluster) command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env, cmd.WaitDelay = c.env, time.Second
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // a Ctrl-C must not cut short the cancelling that it asks for
+	return cmd
+}
+
+func (c *Cluster) query(ctx context.Context, program string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryPatience)
+	defer cancel()
+	var out, complaint bytes.Buffer
+	cmd := c.command(ctx, program, args...)
+	cmd.Stdout, cmd.Stderr = &out, &complaint
+	if err := cmd.Run(); err != nil {
+		return "", failure(program, complaint.String()+out.String(), err)
+	}
+	return out.String(), nil
+}
+
+func failure(program, complaint string, err error) error {
+	if complaint = strings.TrimSpace(strings.ReplaceAll(complaint, program+": error: ", "")); complaint != "" {
+		return fmt.Errorf("%s failed: %s", program, strings.ReplaceAll(complaint, "\n", "; "))
+	}
+	return fmt.Errorf("%s failed: %w", program, err)
+}
+
+// ID names a submitted array.
+type ID struct {
+	Job string
+	// Cluster is empty for the default one.
+	Cluster string
+}
+
+// ReadID reads the receipt that Submit leaves. It reports false if sbatch gave none.
+func ReadID(receipt string) (ID, bool) {
+	content, _ := os.ReadFile(receipt)
+	// A site's wrapper may print more than the one line.
+	for _, line := range slices.Backward(strings.Split(string(content), "\n")) {
+		job, cluster, _ := strings.Cut(strings.TrimSpace(line), ";")
+		if _, err := strconv.ParseUint(job, 10, 64); err == nil {
+			return ID{job, cluster}, true
+		}
+	}
+	return ID{}, false
+}
+
+func (id ID) where(args ...string) []string {
+	if id.Cluster != "" {
+		return append([]string{"--clusters=" + id.Cluster}, args...)
+	}
+	return args
+}
+
+// State is a task's, as squeue writes it. It is empty for a task that Slurm no
+// longer lists: it ended a while ago, or was cancelled before it began.
+type State string
+
+// The states in which a task's script has ended by itself.
+const (
+	Completed State = "COMPLETED"
+	Failed    State = "FAILED"
+)
+
+// Ended reports whether the task will not run any more.
+func (s State) Ended() bool {
+	return slices.Contains([]State{"", Completed, Failed, "BOOT_FAIL", "CANCELLED", "DEADLINE", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"}, s)
+}
+
+// States gives the state of each task of the array, by index.
+func (c *Cluster) States(ctx context.Context, id ID) (map[int]State, error) {
+	out, err := c.query(ctx, "squeue", id.where("--noheader", "--array", "--states=all", "--jobs="+id.Job, "--format=%F %K %T")...)
+	if err != nil && !strings.Contains(err.Error(), "Invalid job id") {
+		return nil, err
+	}
+	states := map[int]State{}
+	for line := range strings.Lines(out) {
+		if fields := strings.Fields(line); len(fields) == 3 && fields[0] == id.Job {
+			if index, err := strconv.Atoi(fields[1]); err == nil {
+				states[index] = State(fields[2])
+			}
+		}
+	}
+	return states, nil
+}
+
+// Cancel ends every task of the array.
+func (c *Cluster) Cancel(id ID) error { return c.cancel(id, id.Job) }
+
+// CancelPending spares the tasks that have begun.
+func (c *Cluster) CancelPending(id ID) error { return c.cancel(id, "--state=PENDING", id.Job) }
+
+// CancelTask ends one task.
+func (c *Cluster) CancelTask(id ID, index int) error {
+	return c.cancel(id, fmt.Sprintf("%s_%d", id.Job, index))
+}
+
+func (c *Cluster) cancel(id ID, args ...string) error {
+	_, err := c.query(context.Background(), "scancel", id.where(append([]string{"--quiet"}, args...)...)...)
+	return err
+}

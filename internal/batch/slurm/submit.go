@@ -1,0 +1,89 @@
+package slurm
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// The files in an array's directory. Each task's output from Slurm itself is INDEX.out.
+const (
+	scriptName   = "script"
+	ReceiptName  = "id"
+	OutputSuffix = ".out"
+)
+
+// Array is tasks to submit together.
+type Array struct {
+	// Dir is an absolute path that the nodes can write to.
+	Dir  string
+	Name string
+	// GPUs is for each task, unless an SBATCH_ variable says otherwise.
+	GPUs int
+	// Throttle is how many may run at once, or 0 for any number.
+	Throttle int
+	// Prelude is shell that each task runs before its own, which is in Tasks.
+	Prelude string
+	Tasks   []string
+}
+
+// Submit hands the array to sbatch. That writes its receipt straight to a file,
+// and holds lock meanwhile, so the array can be found even if this process is killed.
+func (c *Cluster) Submit(ctx context.Context, array Array, lock *os.File) (ID, error) {
+	script, receipt := filepath.Join(array.Dir, scriptName), filepath.Join(array.Dir, ReceiptName)
+	if err := os.WriteFile(script, []byte(c.script(array)), 0o600); err != nil {
+		return ID{}, err
+	}
+	out, err := os.Create(receipt)
+	if err != nil {
+		return ID{}, err
+	}
+	defer out.Close()
+	indices := fmt.Sprintf("0-%d", len(array.Tasks)-1)
+	if array.Throttle > 0 {
+		indices += fmt.Sprint("%", array.Throttle)
+	}
+	output := strings.ReplaceAll(array.Dir, "%", "%%") + "/%a" + OutputSuffix
+	var complaint bytes.Buffer
+	cmd := c.command(ctx, "sbatch", "--parsable", "--array="+indices, "--output="+output, "--error="+output, "--open-mode=append", script)
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = out, &complaint, []*os.File{lock}
+	err = cmd.Run()
+	if id, submitted := ReadID(receipt); submitted {
+		return id, nil
+	}
+	if err == nil {
+		return ID{}, fmt.Errorf("sbatch gave no job id in %s", receipt)
+	}
+	return ID{}, failure("sbatch", complaint.String(), err)
+}
+
+// script holds our defaults as directives, since an SBATCH_ variable wins over those but not over a flag.
+func (c *Cluster) script(array Array) string {
+	var text strings.Builder
+	name := strings.Map(func(r rune) rune {
+		if r <= ' ' || strings.ContainsRune(`"'#\`, r) {
+			return '_'
+		}
+		return r
+	}, array.Name)
+	fmt.Fprintf(&text, "#!/bin/sh\n#SBATCH --job-name=%s\n", name)
+	chosen := slices.ContainsFunc([]string{"SBATCH_GRES", "SBATCH_GPUS", "SBATCH_GPUS_PER_NODE", "SBATCH_GPUS_PER_TASK"}, func(variable string) bool {
+		value, _ := c.env.Lookup(variable)
+		return value != ""
+	})
+	if !chosen {
+		fmt.Fprintf(&text, "#SBATCH --gres=gpu:%d\n", array.GPUs)
+	}
+	fmt.Fprintf(&text, "#SBATCH --nodes=1\n%s\ncase $SLURM_ARRAY_TASK_ID in\n", array.Prelude)
+	for index, task := range array.Tasks {
+		fmt.Fprintf(&text, "%d) %s ;;\n", index, task)
+	}
+	return text.String() + "esac\n"
+}
+
+// Quote makes text one word of a script.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -1,0 +1,103 @@
+package batch
+
+import (
+	"bufio"
+	"cmp"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"vramrun/internal/report"
+	"vramrun/internal/units"
+	"vramrun/internal/voice"
+)
+
+// printTable goes to stdout, which in a batch belongs to no command.
+func (b *batch) printTable() {
+	if b.options.Level == voice.Quiet {
+		return
+	}
+	heading := []string{"LINE", "STATUS", "GPU", "WAIT", "RAN", "PEAK", "FINDINGS", "COMMAND"}
+	widths := make([]int, len(heading))
+	// Made twice over, so that a long batch never holds all of them.
+	rows := func(yield func([]string) bool) {
+		yield(heading)
+		for _, l := range b.lines {
+			yield(l.row())
+		}
+	}
+	for row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], voice.Width(cell))
+		}
+	}
+	out := bufio.NewWriter(os.Stdout)
+	for row := range rows {
+		last := len(row) - 1
+		for i, cell := range row[:last] {
+			_, _ = out.WriteString(cell + strings.Repeat(" ", widths[i]-voice.Width(cell)+2)) // Flush tells
+		}
+		_, _ = out.WriteString(row[last] + "\n")
+	}
+	if err := out.Flush(); err != nil {
+		b.voice.Say("warning: cannot print the table: %v", unwrapPath(err))
+	}
+}
+
+func (l *line) row() []string {
+	var notes []string
+	if l.last.Reason != "" {
+		notes = append(notes, l.last.Reason)
+	}
+	if l.earlier {
+		notes = append(notes, "earlier")
+	} else if l.attempts > 1 {
+		notes = append(notes, voice.Ordinal(l.attempts)+" try")
+	}
+	status := wordsFor(l.status())
+	if notes != nil {
+		status += " (" + strings.Join(notes, ", ") + ")"
+	}
+	var wait, ran, peak string
+	var kinds []string
+	if job := l.last.Job; job != nil {
+		wait, ran, peak = units.Duration(seconds(job.WaitedSeconds)), units.Duration(seconds(job.RanSeconds)), peakOf(job)
+		for _, finding := range job.Findings {
+			if !slices.Contains(kinds, finding.Kind) {
+				kinds = append(kinds, finding.Kind)
+			}
+		}
+	}
+	row := []string{strconv.Itoa(l.Number), status, gpusOf(l.last.Job), wait, ran, peak, strings.Join(kinds, ","), voice.Clip(l.oneLine(), commandWidth)}
+	for i, cell := range row {
+		row[i] = cmp.Or(voice.Printable(cell), "-")
+	}
+	return row
+}
+
+func gpusOf(job *report.Report) string {
+	if job == nil {
+		return ""
+	}
+	var indices []string
+	for _, device := range job.Devices {
+		indices = append(indices, strconv.Itoa(device.Index))
+	}
+	return strings.Join(indices, ",")
+}
+
+// peakOf is the highest on any of the job's GPUs.
+func peakOf(job *report.Report) string {
+	if len(job.Devices) == 0 {
+		return ""
+	}
+	var peak int64
+	for _, device := range job.Devices {
+		if device.PeakBytes == nil {
+			return "unknown"
+		}
+		peak = max(peak, *device.PeakBytes)
+	}
+	return units.Bytes(peak)
+}

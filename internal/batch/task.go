@@ -1,0 +1,143 @@
+package batch
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/link"
+	"vramrun/internal/batch/slurm"
+	"vramrun/internal/report"
+)
+
+// A network file system can be slow to show the report of a task that is over.
+// One that completed surely wrote one; one that failed may have been killed first.
+const (
+	completedPatience = time.Minute
+	failedPatience    = 3 * time.Second
+)
+
+// task is one run of a line under Slurm.
+type task struct {
+	line *line
+	// record has its log, array and index.
+	record journal.Record
+	// seenAlive is set once this run has found it pending or running.
+	began, seenAlive bool
+	// overSince is when Slurm first said that it had ended.
+	overSince time.Time
+}
+
+// readFiles notes the tasks that have begun, and reports whether any has left a new file.
+func (c *cluster) readFiles() (news bool) {
+	for _, a := range c.arrays {
+		entries, _ := os.ReadDir(a.dir) // Slurm's word settles each task anyway
+		if len(entries) == a.files {
+			continue
+		}
+		news, a.files = true, len(entries)
+		names := map[string]bool{}
+		for _, entry := range entries {
+			names[entry.Name()] = true
+		}
+		for _, t := range a.tasks {
+			if names[filepath.Base(a.stem(t))+link.StartedSuffix] {
+				c.noteStart(a, t)
+			}
+		}
+	}
+	return news
+}
+
+func (c *cluster) noteStart(a *array, t *task) {
+	if t.began {
+		return
+	}
+	if job := readJob(a.stem(t) + link.StartedSuffix); job != nil {
+		t.began = true
+		c.started(t.line, t.record, job)
+	}
+}
+
+func readJob(path string) *report.Report {
+	var message link.Message
+	if content, err := os.ReadFile(path); err != nil || json.Unmarshal(content, &message) != nil {
+		return nil
+	}
+	return message.Job
+}
+
+// settle records the end of a task, if it is over.
+func (c *cluster) settle(a *array, t *task, state slurm.State) (over bool) {
+	if !state.Ended() {
+		t.seenAlive, t.overSince = true, time.Time{}
+		return false
+	}
+	if t.overSince.IsZero() {
+		t.overSince = time.Now()
+	}
+	c.noteStart(a, t)
+	job, skipped := readJob(a.stem(t)+link.EndedSuffix), exists(a.stem(t)+skippedSuffix)
+	patience := map[slurm.State]time.Duration{slurm.Completed: completedPatience, slurm.Failed: failedPatience}[state]
+	if job == nil && !skipped && time.Since(t.overSince) < patience {
+		return false
+	}
+	cancelled := state == "" || state == "CANCELLED"
+	if skipped || !t.began && cancelled && (a.cancelled != 0 || a.adopted) {
+		c.withdraw(t)
+		c.enqueue(t.line)
+		return true
+	}
+
+	c.keepOutput(a.stem(t)+slurm.OutputSuffix, t.record.Log)
+	end := journal.Record{Log: t.record.Log, Job: job, Status: journal.Failed}
+	switch byItself := state == slurm.Completed || state == slurm.Failed || state == ""; {
+	case job != nil && byItself:
+		end.Status, end.Reason = verdictOn(job)
+	case state == slurm.Completed:
+		end.Status = journal.Succeeded
+	case cancelled && a.cancelled == allCancelled:
+		end.Status = journal.Interrupted
+	case state == "" && t.began:
+		end.Reason = "Slurm: lost"
+	default:
+		// Also a command that exited with 0 on Slurm's TERM: its work was cut short.
+		end.Reason = fmt.Sprint("Slurm: ", cmp.Or(state, "CANCELLED"))
+	}
+	// A resumed batch owes a run to each line that has not succeeded, and the earlier run's failure was not it.
+	if end.Status == journal.Failed && a.adopted && !t.seenAlive {
+		end.Event = journal.End
+		c.record(t.line, end)
+		c.progress.end(t.line, true)
+		c.enqueue(t.line)
+	} else if c.ended(t.line, end) {
+		c.enqueue(t.line)
+	}
+	return true
+}
+
+// withdraw records that a task never began.
+func (c *cluster) withdraw(t *task) {
+	c.logs.discard(t.record.Log)
+	c.record(t.line, journal.Record{Event: journal.End, Status: journal.NotRun})
+}
+
+// keepOutput adds to the line's log what Slurm itself said, such as why it killed the task.
+func (c *cluster) keepOutput(path, log string) {
+	said, _ := os.ReadFile(path)
+	if len(said) == 0 {
+		return
+	}
+	file, err := os.OpenFile(c.logs.path(log), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+	if err == nil {
+		_, err = file.Write(said)
+		err = cmp.Or(err, file.Close())
+	}
+	if err != nil {
+		c.voice.Say("warning: %v; Slurm said: %s", err, said)
+	}
+}
