@@ -191,8 +191,3 @@ func (c *cluster) taskScript(l *line, log, stem string) string {
 	return fmt.Sprintf("export %s; exec %s </dev/null >>%s 2>&1",
 		strings.Join(variables, " "), strings.Join(command, " "), slurm.Quote(filepath.Join(c.dir, log)))
 }
-
-func isOurs(entry string) bool {
-	name, _, _ := strings.Cut(entry, "=")
-	return strings.HasPrefix(name, "VRAMRUN_") && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == ""
-}

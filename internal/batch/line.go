@@ -56,21 +56,38 @@ func (l *line) status() journal.Status {
 // lendOptions turns the batch's flags into variables, so that a line's own
 // flags win over them by the rule that any flag wins over a variable.
 func (b *batch) lendOptions(env launch.Env) {
-	o := b.options
-	variable := func(name string) string { return cli.Flag{Name: name}.Variable() }
-	b.env = env.Without(variable("report"), link.SocketVariable, link.FilesVariable)
-	// A variable that lost to a flag must not come back as its equal.
-	if o.Limit.Below(o.Mem) && o.LimitYields {
-		b.env = b.env.Without(variable("limit"))
-	} else if o.Limit.Below(o.Mem) && o.MemYields {
-		b.env = b.env.Without(variable("mem"))
-	}
-	for _, flag := range o.Flags {
+	var lent launch.Env
+	for _, flag := range b.options.Flags {
 		// A quiet batch still wants its logs to say what happened.
-		if !flag.TunesBatch() && flag.Name != "report" && flag.Name != "quiet" {
-			b.env, b.lent = b.env.With(flag.Variable(), flag.Value), append(b.lent, flag.Variable())
+		if flag.TunesBatch() || flag.Name == "report" || flag.Name == "quiet" {
+			continue
 		}
+		before, repeated := lent.Lookup(flag.Variable())
+		if !repeated {
+			b.lent = append(b.lent, flag.Variable())
+		} else if flag.Accumulates() {
+			flag.Value = before + "," + flag.Value
+		}
+		lent = lent.With(flag.Variable(), flag.Value)
 	}
+	env = env.Without(append([]string{cli.Flag{Name: "report"}.Variable(), link.SocketVariable, link.FilesVariable}, b.lent...)...)
+	// A variable that lost to a flag must not come back as its equal.
+	b.env = append(slices.DeleteFunc(env, func(entry string) bool {
+		if !isOurs(entry) {
+			return false
+		}
+		_, err := parseWith(append(slices.Clip(lent), entry), "true")
+		return err != nil
+	}), lent...)
+}
+
+func isOurs(entry string) bool {
+	name, _, _ := strings.Cut(entry, "=")
+	return strings.HasPrefix(name, "VRAMRUN_") && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == ""
+}
+
+func parseWith(env launch.Env, args ...string) (cli.Options, error) {
+	return cli.Parse(args, func(name string) string { value, _ := env.Lookup(name); return value })
 }
 
 // arguments are those of the line's vramrun.
@@ -84,22 +101,22 @@ func (b *batch) arguments(l *line) []string {
 
 // environment is that of the line's vramrun, for the attempt that has this log.
 func (b *batch) environment(l *line, log string) launch.Env {
-	env, lent := b.env, b.lent
+	env := b.env
 	for _, option := range []string{"trace", "plot"} {
 		name := cli.Flag{Name: option}.Variable()
 		if path, _ := env.Lookup(name); path != "" {
 			env = env.With(name, ownPath(path, strings.TrimSuffix(log, logSuffix)))
 		}
 	}
-	nameVariable := cli.Flag{Name: "name"}.Variable()
-	if name, _ := env.Lookup(nameVariable); name == "" {
-		env, lent = env.With(nameVariable, l.Name), append(slices.Clip(lent), nameVariable)
-	}
 	for _, assignment := range l.Variables {
 		name, value, _ := strings.Cut(assignment, "=")
 		env = env.With(name, value)
 	}
-	return env.With(link.LentVariable, strings.Join(lent, ","))
+	name := l.Name
+	if given, _ := env.Lookup(cli.Flag{Name: "name"}.Variable()); given != "" || slices.ContainsFunc(l.Flags, func(f cli.Flag) bool { return f.Name == "name" }) {
+		name = ""
+	}
+	return env.With(link.NameVariable, name).With(link.LentVariable, strings.Join(b.lent, ","))
 }
 
 // ownPath gives each attempt a file of its own, unless the path does that already or is no file's.
@@ -114,6 +131,6 @@ func ownPath(path, tag string) string {
 // parse reads the line's options as its vramrun will.
 func (b *batch) parse(l *line) (cli.Options, launch.Env, error) {
 	env := b.environment(l, "")
-	options, err := cli.Parse(b.arguments(l), func(name string) string { value, _ := env.Lookup(name); return value })
+	options, err := parseWith(env, b.arguments(l)...)
 	return options, env, err
 }

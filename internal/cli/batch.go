@@ -77,6 +77,11 @@ func (f Flag) Variable() string { return option{name: f.Name}.variable() }
 
 func (f Flag) String() string { return "--" + f.Name + "=" + f.Value }
 
+// Accumulates reports whether giving the flag again adds to its comma-separated value.
+func (f Flag) Accumulates() bool {
+	return slices.ContainsFunc(allOptions(), func(o option) bool { return o.name == f.Name && o.value == "KINDS" })
+}
+
 // LeadingFlags returns the options that args begin with, unjudged, and how many words they take.
 func LeadingFlags(args []string) (flags []Flag, taken int, err error) {
 	uses, words, err := split(args)

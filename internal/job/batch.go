@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -38,7 +39,9 @@ func (j *job) joinBatch() {
 	} else if b.files == "" {
 		return
 	}
-	for _, name := range append(strings.Split(os.Getenv(link.LentVariable), ","), link.SocketVariable, link.FilesVariable, link.LentVariable) {
+	j.options.Name = cmp.Or(os.Getenv(link.NameVariable), j.options.Name)
+	lent := strings.Split(os.Getenv(link.LentVariable), ",")
+	for _, name := range append(lent, link.SocketVariable, link.FilesVariable, link.LentVariable, link.NameVariable) {
 		_ = os.Unsetenv(name) // fails only for a name that no variable has
 	}
 	if b.socket != nil {

@@ -18,6 +18,8 @@ const (
 	FilesVariable = "VRAMRUN_LINE_FILES"
 	// LentVariable lists, with commas, the variables that only carry the batch's options.
 	LentVariable = "VRAMRUN_LINE_LENT"
+	// NameVariable replaces the default name, which would be the shell's. It is no --name, which lines would share a history by.
+	NameVariable = "VRAMRUN_LINE_NAME"
 )
 
 // The descriptors that a line is given. It holds the lock for as long as it lives.
