@@ -140,14 +140,15 @@ func (r *reader) commands(text string) iter.Seq2[int, string] {
 					"put it in a script, and name that here"))
 				return
 			}
-			if trimmed := strings.TrimRightFunc(line, isBlank); r.continues(joined, trimmed) {
+			trimmed := strings.TrimRightFunc(line, isBlank)
+			joined[len(joined)-1] = trimmed
+			if r.continues(joined) {
 				if trimmed != line {
 					r.refuse(number, voice.WithHint(errors.New("a blank follows the backslash, so the line does not continue"), "end the line with the backslash"))
-					joined[len(joined)-1] = trimmed
 				}
 				continue
 			}
-			if command := strings.TrimRightFunc(strings.Join(joined, "\n"), isBlank); !yield(first, command) || len(r.Problems) >= maxProblems {
+			if !yield(first, strings.Join(joined, "\n")) || len(r.Problems) >= maxProblems {
 				return
 			}
 			joined, length = nil, 0
@@ -158,8 +159,9 @@ func (r *reader) commands(text string) iter.Seq2[int, string] {
 	}
 }
 
-// continues reports whether last, which ends the lines so far, ends in a backslash that is neither escaped nor in a comment.
-func (r *reader) continues(lines []string, last string) bool {
+// continues reports whether the lines so far end in a backslash that is neither escaped nor in a comment.
+func (r *reader) continues(lines []string) bool {
+	last := lines[len(lines)-1]
 	body := strings.TrimRight(last, `\`)
 	if (len(last)-len(body))%2 == 0 {
 		return false
@@ -169,7 +171,7 @@ func (r *reader) continues(lines []string, last string) bool {
 	}
 	// A quote that is never closed is an error anywhere but in a comment.
 	before := strings.Join(append(lines[:len(lines)-1:len(lines)-1], body), "\n")
-	_, plain := r.parser.Parse(strings.NewReader(before), "")
-	_, quoted := r.parser.Parse(strings.NewReader(before+"'"), "")
+	_, plain := r.tryParse(before)
+	_, quoted := r.tryParse(before + "'")
 	return plain != nil || quoted != nil
 }

@@ -22,6 +22,10 @@ func (r *reader) read(number int, source string) (Line, error) {
 	if !utf8.ValidString(source) {
 		return Line{}, voice.WithHint(errors.New("the line is not valid UTF-8"), "save the file as UTF-8")
 	}
+	if at := strings.IndexFunc(source, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' }); at >= 0 {
+		return Line{}, voice.WithHint(fmt.Errorf("the line has the control character %U, as text copied from a terminal may", source[at]),
+			`remove it; if it is meant, spell it out, as in $'\x%02x'`, source[at])
+	}
 	file, err := r.parse(source)
 	if err != nil {
 		return Line{}, err
@@ -50,7 +54,7 @@ func (r *reader) read(number int, source string) (Line, error) {
 var errNoCommand = errors.New("the line has no command")
 
 func (r *reader) parse(source string) (*syntax.File, error) {
-	file, err := r.parser.Parse(strings.NewReader(source), "")
+	file, err := r.tryParse(source)
 	var mistake syntax.ParseError
 	var foreign syntax.LangError
 	switch {
@@ -68,25 +72,30 @@ func (r *reader) parse(source string) (*syntax.File, error) {
 	return file, nil
 }
 
+// tryParse spares the parser, which recurses, a nesting that could overflow its stack.
+func (r *reader) tryParse(source string) (*syntax.File, error) {
+	const deepest = 1000
+	depth := 0
+	for _, c := range []byte(source) {
+		if c == ')' {
+			depth = max(0, depth-1)
+		} else if c == '(' {
+			if depth++; depth > deepest {
+				return nil, fmt.Errorf("more than %d parentheses are open at once", deepest)
+			}
+		}
+	}
+	return r.parser.Parse(strings.NewReader(source), "")
+}
+
 // endOf is where the commands end, and blanks or a comment may begin.
 func endOf(file *syntax.File, source string) int {
-	end := len(source)
-	for node := range syntax.Preorder(file) {
-		if comment, ok := node.(*syntax.Comment); ok && strings.HasSuffix(source, "#"+comment.Text) {
-			end = len(source) - len(comment.Text) - 1
-		}
+	end := min(int(file.Stmts[len(file.Stmts)-1].End().Offset()), len(source))
+	// Should the parser ever be wrong about the place, nothing is lost.
+	if rest := strings.TrimSpace(strings.ReplaceAll(source[end:], "\\\n", "")); rest != "" && rest[0] != '#' {
+		return len(source)
 	}
-	for {
-		trimmed := strings.TrimRight(source[:end], " \t")
-		if strings.HasSuffix(trimmed, `\`) {
-			return end // the blank may be escaped
-		}
-		trimmed = strings.TrimSuffix(trimmed, "\\\n")
-		if len(trimmed) == end {
-			return end
-		}
-		end = len(trimmed)
-	}
+	return end
 }
 
 // leadingCall is the simple command that a statement begins with, or nil.

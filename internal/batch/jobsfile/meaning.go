@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -126,6 +127,9 @@ func (r *reader) checkNode(number int, node syntax.Node) error {
 		if len(node.Args) == 0 {
 			break
 		}
+		if err := checkTypography(node.Args); err != nil {
+			return err
+		}
 		program := path.Base(node.Args[0].Lit())
 		if (program == "env" || program == "export") && slices.ContainsFunc(node.Args, func(word *syntax.Word) bool { return namesGPUs(word, poolVariable+"=") }) {
 			return latePool()
@@ -135,6 +139,28 @@ func (r *reader) checkNode(number int, node syntax.Node) error {
 		}
 		if program == "vramrun" {
 			r.Warnings = append(r.Warnings, Problem{number, errNested})
+		}
+	}
+	return nil
+}
+
+// checkTypography finds what a word processor or a web page puts in place of a
+// blank, a quote or an option's dash. In quotes, any of them is meant.
+func checkTypography(words []*syntax.Word) error {
+	for _, word := range words {
+		for i, part := range word.Parts {
+			bare, ok := part.(*syntax.Lit)
+			if !ok {
+				continue
+			}
+			for at, r := range bare.Value {
+				opens := i == 0 && at == 0
+				if r > unicode.MaxASCII && isBlank(r) || opens && strings.ContainsRune("–—−", r) ||
+					(opens || strings.HasSuffix(bare.Value[:at], "=")) && strings.ContainsRune("“‘„", r) {
+					return voice.WithHint(fmt.Errorf("%#U only looks like a blank, a quote or a dash: the shell takes it for a letter", r),
+						"type it again; if it is meant, put the word in quotes")
+				}
+			}
 		}
 	}
 	return nil

@@ -1,0 +1,176 @@
+package jobsfile
+
+import (
+	"encoding/binary"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+	"unicode/utf16"
+)
+
+var bash = Shell{Lookup: func(name string) (string, bool) {
+	value, set := map[string]string{"HOME": "/home/u", "SIZE": "3G", "PAIR": "a b", "TOKEN": "secret.py"}[name]
+	return value, set
+}}
+
+func mustRead(t *testing.T, text string) File {
+	t.Helper()
+	file, err := Read(strings.NewReader(text), bash)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+const sample = "#!/bin/bash\n\n# données 数据 \\\npython a.py --tag é世😀 # why \\\nvramrun -m 2G \\\n  python b.py 'x # y' \\\n  --last\n"
+
+func asUTF16(text string, order binary.AppendByteOrder) string {
+	var out []byte
+	for _, unit := range utf16.Encode([]rune(text)) {
+		out = order.AppendUint16(out, unit)
+	}
+	return string(out)
+}
+
+func savedForms() map[string]string {
+	crlf := strings.ReplaceAll(sample, "\n", "\r\n")
+	return map[string]string{
+		"CRLF": crlf, "CR": strings.ReplaceAll(sample, "\n", "\r"), "CRLF twice": strings.ReplaceAll(sample, "\n", "\r\r\n"),
+		"BOM": "\ufeff" + sample, "no final newline": strings.TrimSuffix(sample, "\n"), "Ctrl-Z": crlf + "\x1a",
+		"UTF-16LE": asUTF16("\ufeff"+crlf, binary.LittleEndian), "UTF-16BE": asUTF16("\ufeff"+sample, binary.BigEndian),
+		"UTF-16 unmarked": asUTF16(sample, binary.LittleEndian), "Latin-1 comment": strings.Replace(sample, "données", "donn\xe9es", 1),
+		"indented": strings.Replace(sample, "python a", "\t\u00a0python a", 1), "joined files": strings.Replace(sample, "vramrun", "\ufeffvramrun", 1),
+	}
+}
+
+func TestEverySavedFormGivesTheSameLines(t *testing.T) {
+	want := mustRead(t, sample)
+	if got := fmt.Sprintf("%q", []any{want.Lines[0].Number, want.Lines[0].Text, want.Lines[1].Number, want.Lines[1].Script, len(want.Lines), len(want.Problems)}); got !=
+		fmt.Sprintf("%q", []any{4, "python a.py --tag é世😀", 5, "python b.py 'x # y' \\\n  --last", 2, 0}) {
+		t.Fatalf("the sample gives %+v", want)
+	}
+	for form, text := range savedForms() {
+		if got := mustRead(t, text); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s gives %+v", form, got)
+		}
+	}
+}
+
+// understood has, for each command, its flags, variables, script and name.
+var understood = map[string]string{
+	`vramrun -m 2G -q python a.py | tee out`:                  `[--mem=2G --quiet=true] [] python a.py | tee out; python a.py`,
+	`/opt/vramrun -m$SIZE --name "$PAIR" --report ~/r -- x`:   `[--mem=3G --name=a b --report=/home/u/r] [] x; x`,
+	`vramrun --name a\ b -m "${SIZE}" x $(date)`:              `[--name=a b --mem=3G] [] x $(date); x`,
+	`vramrun 2>err -m 1G x`:                                   `[--mem=1G] [] 2>err x; x`,
+	`A=1 CUDA_VISIBLE_DEVICES="0,1" B=2 x && y`:               `[] [CUDA_VISIBLE_DEVICES=0,1] A=1 B=2 x && y; x`,
+	`VRAMRUN_MEM=1G vramrun A=1 CUDA_VISIBLE_DEVICES=1 x`:     `[] [VRAMRUN_MEM=1G CUDA_VISIBLE_DEVICES=1] A=1 x; x`,
+	`CUDA_VISIBLE_DEVICES= x`:                                 `[] [CUDA_VISIBLE_DEVICES=] x; x`,
+	`cd a && mkdir b && ./train --key k`:                      `[] [] cd a && mkdir b && ./train --key k; train`,
+	`python $TOKEN $HOME/t.py`:                                `[] [] python $TOKEN $HOME/t.py; python t.py`,
+	`$TOKEN`:                                                  `[] [] $TOKEN; sh`,
+	`x & y & wait`:                                            `[] [] x & y & wait; x`,
+	`x a\\`:                                                   `[] [] x a\\; x`,
+	`x a#b "#" $#`:                                            `[] [] x a#b "#" $#; x`,
+	"x a#\\\nb":                                               "[] [] x a#\\\nb; x",
+	"x \\\n\n":                                                "[] [] x; x",
+	`x; CUDA_VISIBLE_DEVICES= y`:                              `[] [] x; CUDA_VISIBLE_DEVICES= y; x`,
+	`x; CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES%%,*} y`:   `[] [] x; CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES%%,*} y; x`,
+	`for s in 1 2; do python t.py "$s"; done # for each seed`: `[] [] for s in 1 2; do python t.py "$s"; done; python t.py`,
+}
+
+func TestALinesOwnOptionsAreTakenOut(t *testing.T) {
+	for text, want := range understood {
+		file := mustRead(t, text)
+		if len(file.Lines) != 1 || len(file.Problems) > 0 {
+			t.Errorf("%s gives %+v", text, file)
+			continue
+		}
+		l := file.Lines[0]
+		if got := fmt.Sprintf("%v %v %s; %s", l.Flags, l.Variables, l.Script, l.Name); got != want {
+			t.Errorf("%s\n got %s\nwant %s", text, got, want)
+		}
+	}
+}
+
+var misread = map[string]string{
+	"x &": "trailing &", "(x &)": "trailing &", "x & disown": "trailing &", "vramrun -m 1G x & # go": "trailing &",
+	"for i in 1 2; do x & done": "trailing &",
+	"cd runs":                   "`cd` has no effect", "cd runs || exit 1": "`cd` has no effect", "export A=1; cd b": "`export` has no effect",
+	"A=1": "setting a variable", "conda activate ml": "`conda` has no effect", "set -e": "`set`", "wait": "`wait`", "f() { x; }": "a function",
+	"CUDA_VISIBLE_DEVICES=0":           "setting a variable",
+	"cd a && CUDA_VISIBLE_DEVICES=1 x": "off its booked GPU", "env CUDA_VISIBLE_DEVICES=1 x": "off its booked GPU",
+	"export CUDA_VISIBLE_DEVICES=1; x": "off its booked GPU",
+	"x 'a\nb'":                         "shell syntax", "x &&": "shell syntax", "for i in 1; do": "shell syntax", "cat <<END": "shell syntax", "x )": "shell syntax",
+	"--lr 1": "looks like an option", "x \\ \n y": "a blank follows the backslash", "x \\": "ends after a backslash",
+	"vramrun -m 1G": "no command", "vramrun A=1": "no command", "vramrun --memm 1G x": "unknown option",
+	"vramrun -m $UNSET x": "$UNSET is not known", "vramrun --name $PAIR x": "is not known", "vramrun -m ${SIZE:-1G} x": "is not known",
+	"CUDA_VISIBLE_DEVICES=$(pick) x": "is not known",
+	"\x1b[32mx\x1b[0m":               "U+001B",
+	"x caf\xe9":                      "not valid UTF-8",
+	"python t.py \u2013-lr 1":        "U+2013", "python t.py \u201ca b\u201d": "U+201C", "python\u00a0t.py": "U+00A0",
+}
+
+func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
+	for text, want := range misread {
+		file := mustRead(t, "ok\n"+text+"\n")
+		if len(file.Problems) == 0 || file.Problems[0].Number != 2 || !strings.Contains(file.Problems[0].Err.Error(), want) {
+			t.Errorf("%q gives %v, want %q on line 2", text, file.Problems, want)
+		}
+	}
+}
+
+func TestALateVramrunAndADirectiveAreNoted(t *testing.T) {
+	file := mustRead(t, "vramrun x\ncd a && vramrun x\n#SBATCH -p gpu\n")
+	if len(file.Warnings) != 1 || file.Warnings[0].Number != 2 || file.Directive != 3 {
+		t.Errorf("got %+v", file)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	longest := "x " + strings.Repeat("a", MaxLength-2)
+	if file := mustRead(t, longest+"\n"+strings.Repeat("x\n", MaxCommands-1)); len(file.Lines) != MaxCommands {
+		t.Errorf("a file at its limits gives %d lines and %v", len(file.Lines), file.Problems)
+	}
+	for _, text := range []string{longest + "a", strings.Repeat("x \\\n", MaxJoined) + "y", strings.Repeat("(", MaxLength)} {
+		if file := mustRead(t, text); len(file.Problems) != 1 {
+			t.Errorf("%.20q gives %v", text, file.Problems)
+		}
+	}
+	for text, want := range map[string]string{
+		strings.Repeat("x\n", MaxCommands+1): "200000 commands", "ab\nc\x00": "line 2 has a NUL", "\xff\xfea": "middle of a character",
+	} {
+		if _, err := Read(strings.NewReader(text), bash); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.20q gives %v, want %s", text, err, want)
+		}
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	for _, text := range savedForms() {
+		f.Add(text)
+	}
+	for _, seeds := range []map[string]string{understood, misread} {
+		for text := range seeds {
+			f.Add(text)
+		}
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		file, err := Read(strings.NewReader(text), bash)
+		if err != nil || len(file.Problems) > 0 {
+			return
+		}
+		previous := 0
+		for _, l := range file.Lines {
+			if l.Number <= previous || l.Script == "" || l.Name == "" || strings.Contains(fmt.Sprint(l), unknown) {
+				t.Fatalf("after line %d comes %#v", previous, l)
+			}
+			previous = l.Number
+			// Its text is what a journal knows it by, so a comment must change nothing.
+			again, err := Read(strings.NewReader("#\n"+l.Text+" # note\n"), bash)
+			if l.Number = 2; err != nil || len(again.Lines) != 1 || !reflect.DeepEqual(again.Lines[0], l) {
+				t.Fatalf("%#v with a comment gives %#v, %v", l, again, err)
+			}
+		}
+	})
+}
