@@ -43,10 +43,10 @@ type request struct {
 }
 
 func (l *line) status() journal.Status {
-	switch {
-	case l.last.Event == journal.End:
+	switch l.last.Event {
+	case journal.End:
 		return l.last.Status
-	case l.last.Event == journal.Start:
+	case journal.Start:
 		return journal.Interrupted
 	default:
 		return journal.NotRun

@@ -57,7 +57,7 @@ func (b *batch) sayEnd(l *line, again bool) {
 		after = " after " + units.Duration(seconds(job.RanSeconds))
 		for _, finding := range job.Findings {
 			b.voice.Say("line %d: %s: %s", l.Number, finding.Kind, finding.Message)
-			b.annotate("warning", l, finding.Kind+": "+finding.Message)
+			b.annotate(l, finding.Kind, finding.Message, finding.Hint, false)
 		}
 	}
 	switch {
@@ -68,21 +68,16 @@ func (b *batch) sayEnd(l *line, again bool) {
 	case again:
 		b.voice.Say("line %d failed%s (%s); see %s; retry %d of %d follows", l.Number, after, end.Reason, b.logs.path(end.Log), l.failures, b.options.Batch.Retries)
 	case end.Status == journal.Failed:
-		text := fmt.Sprintf("line %d failed%s (%s); see %s", l.Number, after, end.Reason, b.logs.path(end.Log))
-		b.voice.Announce("%s", text)
-		b.annotate("error", l, text)
+		b.voice.Announce("line %d failed%s (%s); see %s", l.Number, after, end.Reason, b.logs.path(end.Log))
+		b.annotate(l, "failure", end.Reason, "see "+b.logs.path(end.Log), true)
 	}
 }
 
 // annotate is for GitHub Actions, which never sees what a line prints to its log.
-func (b *batch) annotate(level string, l *line, message string) {
-	if on, _ := b.env.Lookup("GITHUB_ACTIONS"); on != "true" {
-		return
+func (b *batch) annotate(l *line, kind, message, hint string, fails bool) {
+	if os.Getenv("GITHUB_ACTIONS") == "true" {
+		b.voice.Command(voice.Normal, report.Annotation(kind, fmt.Sprintf("%s, line %d: %s", b.fileName(), l.Number, message), hint, fails))
 	}
-	escape := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A").Replace
-	file := strings.NewReplacer(":", "%3A", ",", "%2C").Replace(escape(b.fileName()))
-	b.voice.Flush()
-	fmt.Fprintf(os.Stderr, "::%s title=vramrun,file=%s,line=%d::%s\n", level, file, l.Number, escape(message))
 }
 
 func (b *batch) sayClosing() {

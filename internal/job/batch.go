@@ -2,7 +2,6 @@ package job
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"io"
 	"os"
@@ -34,8 +33,8 @@ func (j *job) joinBatch() {
 	b := &j.batch
 	b.files = os.Getenv(link.FilesVariable)
 	if os.Getenv(link.SocketVariable) != "" {
-		b.socket = os.NewFile(uintptr(keep(link.SocketFD)), "batch")
-		keep(link.LockFD)
+		b.socket = os.NewFile(uintptr(keepFromCommand(link.SocketFD)), "batch")
+		keepFromCommand(link.LockFD)
 	} else if b.files == "" {
 		return
 	}
@@ -50,8 +49,8 @@ func (j *job) joinBatch() {
 	}
 }
 
-// keep hides an inherited descriptor from the command, and returns a copy that outlasts the command's start.
-func keep(fd int) int {
+// keepFromCommand hides an inherited descriptor from the command, and returns a copy that outlasts the command's start.
+func keepFromCommand(fd int) int {
 	unix.CloseOnExec(fd)
 	copied, _ := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, link.LockFD+1) // -1 makes no file
 	return copied
@@ -109,8 +108,7 @@ func (b *batchLink) stopWhenDismissed(whole *stopper) {
 		case <-time.After(time.Millisecond):
 		}
 	}
-	whole.stop("")
-	whole.wait(context.Background())
+	<-whole.begin(whole.members)
 }
 
 func (j *job) tellBatchOfEnd(end ending) {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"iter"
 	"strings"
 
@@ -76,12 +77,9 @@ type reader struct {
 
 // Read returns an error only for a fault of the file as a whole.
 func Read(source io.Reader, shell Shell) (File, error) {
-	content, err := io.ReadAll(io.LimitReader(source, MaxBytes+1))
+	content, err := readWithinLimit(source)
 	if err != nil {
 		return File{}, err
-	}
-	if len(content) > MaxBytes {
-		return File{}, voice.WithHint(fmt.Errorf("it is over the limit of %d MiB", MaxBytes>>20), "split it into several batches")
 	}
 	text, err := decode(content)
 	if err != nil {
@@ -112,6 +110,20 @@ func Read(source io.Reader, shell Shell) (File, error) {
 		}
 	}
 	return r.File, nil
+}
+
+func readWithinLimit(source io.Reader) ([]byte, error) {
+	tooLarge := voice.WithHint(fmt.Errorf("it is over the limit of %d MiB", MaxBytes>>20), "split it into several batches")
+	if file, ok := source.(fs.File); ok {
+		if info, err := file.Stat(); err == nil && info.Size() > MaxBytes {
+			return nil, tooLarge
+		}
+	}
+	content, err := io.ReadAll(io.LimitReader(source, MaxBytes+1))
+	if len(content) > MaxBytes {
+		return nil, tooLarge
+	}
+	return content, err
 }
 
 func (r *reader) refuse(number int, err error) { r.Problems = append(r.Problems, Problem{number, err}) }

@@ -129,8 +129,9 @@ func TestALateVramrunAndADirectiveAreNoted(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	longest := "x " + strings.Repeat("a", MaxLength-2)
-	if file := mustRead(t, longest+"\n"+strings.Repeat("x\n", MaxCommands-1)); len(file.Lines) != MaxCommands {
-		t.Errorf("a file at its limits gives %d lines and %v", len(file.Lines), file.Problems)
+	// The mistakes count as commands, and spare the test the parsing of them all.
+	if file := mustRead(t, longest+"\n"+strings.Repeat(")\n", MaxCommands-1)); len(file.Lines) != 1 || len(file.Problems) != maxProblems {
+		t.Errorf("a file at its limits gives %d lines and %d problems", len(file.Lines), len(file.Problems))
 	}
 	for _, text := range []string{longest + "a", strings.Repeat("x \\\n", MaxJoined) + "y", strings.Repeat("(", MaxLength)} {
 		if file := mustRead(t, text); len(file.Problems) != 1 {

@@ -77,9 +77,10 @@ func (r *reader) tryParse(source string) (*syntax.File, error) {
 	const deepest = 1000
 	depth := 0
 	for _, c := range []byte(source) {
-		if c == ')' {
+		switch c {
+		case ')':
 			depth = max(0, depth-1)
-		} else if c == '(' {
+		case '(':
 			if depth++; depth > deepest {
 				return nil, fmt.Errorf("more than %d parentheses are open at once", deepest)
 			}

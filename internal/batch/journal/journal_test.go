@@ -30,7 +30,9 @@ func TestVersion1StillOpens(t *testing.T) {
 	if r := history.Last[first]; r.Status != Succeeded || r.Line != 1 || r.Log != "0001.log" || *r.Job.Devices[0].PeakBytes != 1324<<20 {
 		t.Errorf("the first line is %+v", r)
 	}
-	if r := history.Last[failed]; r.Status != Failed || r.Reason == "" || r.Job.Findings[0].Kind != "limit" || history.Attempts[failed] != 2 {
+	beforeSlurm, _, _ := bytes.Cut(sample(t), []byte(`{"event":"submit"`))
+	earlier, _ := Parse(beforeSlurm)
+	if r := earlier.Last[failed]; r.Status != Failed || r.Reason == "" || r.Job.Findings[0].Kind != "limit" || history.Attempts[failed] != 2 {
 		t.Errorf("the failed line is %+v", r)
 	}
 	if r := history.Last[twin]; r.Status != Succeeded || r.Line != 3 {
