@@ -89,7 +89,8 @@ func TestBatchKilledAtRandomAndResumed(t *testing.T) {
 	const count = 40
 	m := simtest.New(t, "gpu")
 	// The lock is held for as long as any process of an attempt lives, so two at once would show.
-	writeJobs(t, m, count, "flock -n lock.%d gpujob append ran %d alloc 1G sleep 0.02; [ $? != 1 ] || echo %d >>overlap")
+	// Ignoring TERM lets an attempt outlive its batch.
+	writeJobs(t, m, count, "trap '' TERM; flock -n lock.%d gpujob append ran %d alloc 1G sleep 0.1; [ $? != 1 ] || echo %d >>overlap")
 	random := rand.New(rand.NewPCG(1, 2))
 	runsWhenDone := map[int]int{}
 	runs := func(number int) int {

@@ -140,8 +140,8 @@ func TestSlurmRunsAFileAsArrays(t *testing.T) {
 func TestSlurmChainHalts(t *testing.T) {
 	c := startCluster(t)
 	writeLines(t, c.Machine, "gpujob append ran a sleep 0.3 append ran b", "gpujob append ran c exit 1", "gpujob append ran d", "gpujob append ran e")
-	c.expect(c.batch("-j", "1", "--halt"), "exit status 1", `^3 +not run`, `^4 +not run`)
-	c.expectFile("ran", "a", "b", "c")
+	c.expect(c.batch("-j", "1", "--retries", "1", "--halt"), "exit status 1", `^3 +not run`, `^4 +not run`)
+	c.expectFile("ran", "a", "b", "c", "c")
 }
 
 func TestSlurmKillsAndCancellations(t *testing.T) {
