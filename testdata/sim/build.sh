@@ -25,7 +25,7 @@ library() {
 	compile -shared -Wl,-z,nodelete,-z,defs,-soname,"${path##*/}" -o "$path" "$@" "$objects"/*.o
 }
 
-for name in util machine parse state; do
+for name in util machine parse state mps; do
 	compile -c -o "$objects/$name.o" "$name.c"
 done
 
@@ -39,5 +39,6 @@ ln -sf ../libcuda.so.1 "$out/r535/"
 
 # shellcheck disable=SC2016 # $ORIGIN is the loader's.
 compile -o "$out/gpujob" gpujob.c route.c kinds.c steps_*.c "$objects"/*.o "$out/libcuda.so.1" -ldl -Wl,--enable-new-dtags,-rpath,'$ORIGIN'
+compile -o "$out/nvidia-cuda-mps-control" mps_control.c visible.c "$objects"/*.o
 
-chmod a+rx "$out" "$out/old" "$out/r535" "$out/gpujob" "$out"/lib*.so.1 "$out"/*/libnvidia-ml.so.1
+chmod a+rx "$out" "$out/nvidia-cuda-mps-control" "$out/old" "$out/r535" "$out/gpujob" "$out"/lib*.so.1 "$out"/*/libnvidia-ml.so.1

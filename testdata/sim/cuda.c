@@ -39,9 +39,13 @@ static int initialize(void) {
 	const struct machine *m = machine_now();
 	REQUIRE(m && m->init != NVML_DRIVER_NOT_LOADED && m->init != NVML_NO_PERMISSION, CUDA_NO_DEVICE);
 	REQUIRE(m->init != NVML_LIB_RM_VERSION_MISMATCH, CUDA_DRIVER_MISMATCH);
-	device_count = visible_devices(m, devices);
+	struct mps_server server = {0};
+	bool client = mps_find(&server); // With no daemon, a program just runs without MPS.
+	device_count = visible_devices(m, devices, client ? &server : NULL);
 	REQUIRE(device_count > 0, CUDA_NO_DEVICE);
-	REQUIRE(state_join(m), CUDA_UNKNOWN);
+	REQUIRE(state_join(m, server.pid), CUDA_UNKNOWN);
+	if (client)
+		mps_connect();
 	for (int i = 0; i < device_count; i++)
 		contexts[i].ordinal = i;
 	owner = getpid();

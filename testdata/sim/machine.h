@@ -25,7 +25,7 @@ struct device {
 	int id;
 	text name, uuid, nvlink, pcie_switch, error_in, hang;
 	uint64_t memory, reserved, context;
-	int64_t speed, numa, minor, mode, persistence, mig, unified;
+	int64_t speed, numa, minor, mode, persistence, mig, unified, capability;
 	int64_t handle_error, error, hang_after;
 	int64_t process_memory, process_lists, process_utilization, ghosts;
 	int64_t utilization, temperature, fan, power, power_limit, pstate;
@@ -38,7 +38,8 @@ struct outsider {
 };
 
 struct machine {
-	text version, hang;
+	text version, hang, mps_answers_in;
+	int64_t mps_answers, mps_lists;
 	int64_t cuda, init, host_pids, pid_offset, linger, linger_listed, hang_after;
 	int gpu_count, outsider_count;
 	const struct device *devices[MAX_DEVICES]; // By id; NULL where there is none.

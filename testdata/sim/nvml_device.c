@@ -139,6 +139,13 @@ FIGURE(nvmlDeviceGetPowerUsage, c.d->power, 1000)
 FIGURE(nvmlDeviceGetEnforcedPowerLimit, c.d->power_limit, 1000)
 FIGURE(nvmlDeviceGetPerformanceState, c.d->pstate, 1)
 
+EXPORT int nvmlDeviceGetCudaComputeCapability(nvml_handle handle, int *major, int *minor) {
+	DEVICE_CALL(handle);
+	*major = c.d->capability / 10;
+	*minor = c.d->capability % 10;
+	return NVML_SUCCESS;
+}
+
 EXPORT int nvmlDeviceGetTemperature(nvml_handle handle, int sensor, unsigned *celsius) {
 	DEVICE_CALL(handle);
 	return sensor == 0 ? give_figure(c.d, c.d->temperature, 1, celsius) : NVML_INVALID_ARGUMENT;

@@ -25,9 +25,14 @@ static int find_users(const struct call *c, struct user users[MAX_USERS]) {
 	}
 	struct holder holders[MAX_SLOTS];
 	int holder_count = state_holders(c->m, c->d->id, c->d->ghosts, holders);
-	for (const struct holder *h = holders; h < holders + holder_count; h++)
+	for (const struct holder *h = holders; h < holders + holder_count; h++) {
+		uint64_t bytes = h->bytes;
+		for (int i = 0; i < holder_count && h->server && !h->client && !c->m->mps_lists; i++)
+			if (holders[i].client && holders[i].server == h->server)
+				bytes += holders[i].bytes;
 		if (!h->lingering || c->m->linger_listed)
-			users[count++] = (struct user){state_pid(c->m, h->slot), LIST_COMPUTE, 100, h->bytes, h->busy_until};
+			users[count++] = (struct user){state_pid(c->m, h->slot), h->client ? c->m->mps_lists : LIST_COMPUTE, 100, bytes, h->busy_until};
+	}
 	return count;
 }
 

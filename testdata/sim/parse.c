@@ -1,5 +1,6 @@
 // Turns the machine file's text into a struct machine.
 #include "machine.h"
+#include "mps.h"
 #include "nvml.h"
 
 #include <stdio.h>
@@ -47,6 +48,12 @@ static const struct key driver_keys[] = {
 	{"linger-listed", DRIVER(linger_listed), CHOICE, on_off},
 	{"hang", DRIVER(hang), TEXT, NULL},
 	{"hang-after", DRIVER(hang_after), NUMBER, NULL},
+	{"mps-clients", DRIVER(mps_lists), CHOICE,
+	 (const struct choice[]){{"mps", LIST_MPS}, {"compute", LIST_COMPUTE}, {"both", LIST_MPS | LIST_COMPUTE}, {"server", 0}, {0}}},
+	{"mps-answers", DRIVER(mps_answers), CHOICE,
+	 (const struct choice[]){{"ok", MPS_ANSWERS_OK}, {"slow", MPS_ANSWERS_SLOW}, {"never", MPS_ANSWERS_NEVER},
+	                         {"garbled", MPS_ANSWERS_GARBLED}, {"dead", MPS_ANSWERS_DEAD}, {0}}},
+	{"mps-answers-in", DRIVER(mps_answers_in), TEXT, NULL},
 	{0},
 };
 
@@ -58,6 +65,7 @@ static const struct key device_keys[] = {
 	{"reserved", DEVICE(reserved), SIZE, NULL},
 	{"context", DEVICE(context), SIZE, NULL},
 	{"speed", DEVICE(speed), NUMBER, NULL},
+	{"capability", DEVICE(capability), NUMBER, NULL},
 	{"minor", DEVICE(minor), NUMBER, NULL},
 	{"nvlink", DEVICE(nvlink), TEXT, NULL},
 	{"switch", DEVICE(pcie_switch), TEXT, NULL},
@@ -259,11 +267,12 @@ static void parse_pass(const char *source, bool driver_pass, struct machine *m, 
 
 struct machine *machine_parse(const char *source) {
 	struct machine *m = calloc(1, sizeof *m);
+	m->mps_lists = LIST_MPS;
 	m->pid_offset = 4000000; // Possible, but above nearly any real PID.
 	struct device defaults = {
 		.name = "NVIDIA H100 80GB HBM3",
 		.memory = 80 * GiB, .reserved = 512 * MiB, .context = 300 * MiB,
-		.speed = 100, .persistence = 1,
+		.speed = 100, .capability = 90, .persistence = 1,
 		.temperature = 35, .fan = 30, .power = 70, .power_limit = 700,
 	};
 	parse_pass(source, true, m, &defaults);

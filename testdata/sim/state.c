@@ -1,4 +1,5 @@
 #include "state.h"
+#include "mps.h"
 #include "nvml.h"
 
 #include <errno.h>
@@ -17,7 +18,7 @@
 struct slot {
 	// 0 when free; negative, and never repeated, while alive; then the time its end was noticed.
 	_Atomic int64_t life;
-	_Atomic uint32_t pid, pid_namespace, contexts;
+	_Atomic uint32_t pid, pid_namespace, contexts, server;
 	// Its PID in other namespaces (namespace << 32 | pid), kept for when it is dead.
 	_Atomic uint64_t aliases[4];
 	struct {
@@ -96,7 +97,7 @@ static int scan(const struct machine *m, int control_fd, int device, bool ghosts
 		struct slot *slot = &shared->slots[i];
 		if (!slot->life || !slot->contexts)
 			continue;
-		struct holder h = {.slot = i, .device = -1};
+		struct holder h = {.slot = i, .device = -1, .server = slot->server, .client = slot->server && slot->server != slot->pid};
 		for (int id = device; id <= last_id(device); id++) {
 			if (slot->on[id].context) {
 				h.device = id;
@@ -185,12 +186,13 @@ static int lock_writers(void) {
 	return fd;
 }
 
-static void occupy(int index) {
+static void occupy(int index, int mps_server) {
 	mine = &shared->slots[index];
 	int64_t ticket = ++shared->changes;
 	mine->pid = getpid();
 	mine->pid_namespace = pid_namespace();
 	mine->contexts = 0;
+	mine->server = mps_server;
 	for (size_t i = 0; i < COUNT(mine->aliases); i++)
 		mine->aliases[i] = 0;
 	for (int id = 0; id < MAX_DEVICES; id++) {
@@ -203,7 +205,7 @@ static void occupy(int index) {
 		shared->slot_count = index + 1;
 }
 
-bool state_join(const struct machine *m) {
+bool state_join(const struct machine *m, int mps_server) {
 	int turn = attach() ? lock_writers() : -1;
 	if (turn < 0)
 		return false;
@@ -214,7 +216,7 @@ bool state_join(const struct machine *m) {
 		struct flock lock = byte_lock(i);
 		if (settle(m, control_fd, i) == 0 && fcntl(pids_fd, F_SETLK, &lock) == 0 &&
 		    fcntl(control_fd, F_OFD_SETLK, &lock) == 0)
-			occupy(i);
+			occupy(i, mps_server);
 	}
 	close(turn);
 	return mine;
@@ -228,13 +230,17 @@ static void note_high_water(const struct machine *m, int device) {
 		shared->high_water[device].contexts = usage.contexts;
 }
 
-static bool mode_allows(const struct machine *m, const struct device *d, struct usage usage) {
+static bool mode_allows(const struct machine *m, const struct device *d) {
 	if (d->mode != MODE_EXCLUSIVE)
 		return d->mode != MODE_PROHIBITED;
 	for (int i = 0; i < m->outsider_count; i++)
 		if (m->outsiders[i].device == d->id && m->outsiders[i].lists & (LIST_COMPUTE | LIST_MPS))
 			return false;
-	return usage.contexts == 0;
+	struct holder holders[MAX_SLOTS];
+	for (int i = state_holders(m, d->id, false, holders); i-- > 0;)
+		if (!holders[i].lingering && (!mine->server || holders[i].server != (int)mine->server))
+			return false;
+	return true;
 }
 
 static enum outcome take(const struct machine *m, const struct device *d, uint64_t bytes, bool context) {
@@ -243,8 +249,10 @@ static enum outcome take(const struct machine *m, const struct device *d, uint64
 		return NO_STATE;
 	struct usage usage = state_usage(m, d->id);
 	enum outcome outcome = GRANTED;
-	if (context && !mine->on[d->id].context && !mode_allows(m, d, usage)) {
+	if (context && !mine->on[d->id].context && !mode_allows(m, d)) {
 		outcome = NOT_ALLOWED;
+	} else if (!mps_allows(d, mine->on[d->id].bytes + bytes)) {
+		outcome = NO_MEMORY;
 	} else if (bytes > state_free(d, usage)) {
 		outcome = NO_MEMORY;
 		sim_log("oom", true, "%d %d %" PRIu64 " %" PRIu64 "\n", getpid(), gpu_index(d->id), bytes, state_free(d, usage));

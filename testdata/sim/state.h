@@ -15,6 +15,8 @@ struct holder {
 	int slot;
 	int device;     // The GPU or instance that has its context; -1 for a ghost.
 	bool lingering; // It has exited.
+	bool client;    // Of an MPS server.
+	int server;     // That server's PID, which for the server is its own; otherwise 0.
 	uint64_t bytes;
 	int64_t busy_until;
 };
@@ -37,7 +39,7 @@ uint32_t state_pid(const struct machine *m, int slot);
 enum outcome { GRANTED, NO_MEMORY, NOT_ALLOWED, NO_STATE };
 
 // These act for the calling process, which joins once.
-bool state_join(const struct machine *m);
+bool state_join(const struct machine *m, int mps_server);
 enum outcome state_open_context(const struct machine *m, const struct device *d);
 enum outcome state_allocate(const struct machine *m, const struct device *d, uint64_t bytes);
 void state_close_context(int device);

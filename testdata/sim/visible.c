@@ -5,7 +5,12 @@
 #include <string.h>
 
 // CUDA's numbering has no gap for a dead card, so later indices shift against NVML's.
-static int enumerate(const struct machine *m, const struct device **out) {
+static int enumerate(const struct machine *m, const struct device **out, const struct mps_server *server) {
+	if (server) {
+		for (int i = 0; i < server->device_count; i++)
+			out[i] = m->devices[server->devices[i]];
+		return server->device_count;
+	}
 	const char *order = getenv("CUDA_DEVICE_ORDER");
 	bool by_speed = !order || !equal(order, "PCI_BUS_ID");
 	int count = 0;
@@ -41,9 +46,9 @@ static char *trim(char *entry) {
 	return entry;
 }
 
-static int choose(const struct machine *m, char *list, const struct device **out) {
+static int choose(const struct machine *m, char *list, const struct device **out, const struct mps_server *server) {
 	const struct device *gpus[MAX_GPUS];
-	int gpu_count = enumerate(m, gpus), count = 0;
+	int gpu_count = enumerate(m, gpus, server), count = 0;
 	bool uuids = false;
 	while (list) {
 		char *entry = trim(strsep(&list, ","));
@@ -53,7 +58,10 @@ static int choose(const struct machine *m, char *list, const struct device **out
 			d = by_prefix(m, entry);
 		else if (isdigit((unsigned char)*entry) && strtol(entry, NULL, 10) < gpu_count)
 			d = gpus[atoi(entry)];
-		if (!d || (count > 0 && uuid != uuids))
+		bool offered = !server;
+		for (int i = 0; i < gpu_count; i++)
+			offered |= gpus[i] == d;
+		if (!d || !offered || (count > 0 && uuid != uuids))
 			break;
 		for (int i = 0; i < count; i++)
 			if (out[i] == d)
@@ -81,12 +89,12 @@ static int apply_mig(const struct machine *m, const struct device **devices, int
 	return kept;
 }
 
-int visible_devices(const struct machine *m, const struct device *out[MAX_DEVICES]) {
+int visible_devices(const struct machine *m, const struct device *out[MAX_DEVICES], const struct mps_server *server) {
 	const char *variable = getenv("CUDA_VISIBLE_DEVICES");
 	if (!variable)
-		return apply_mig(m, out, enumerate(m, out));
+		return apply_mig(m, out, enumerate(m, out, server));
 	char *list = strdup(variable);
-	int count = choose(m, list, out);
+	int count = choose(m, list, out, server);
 	free(list);
 	return apply_mig(m, out, count);
 }

@@ -1,0 +1,76 @@
+#include "mps.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int client_fd = -1;
+static pid_t client;
+
+const char *mps_dir(void) {
+	static char fallback[PATH_MAX];
+	const char *dir = getenv("CUDA_MPS_PIPE_DIRECTORY");
+	if (dir && *dir)
+		return dir;
+	snprintf(fallback, sizeof fallback, "%s/nvidia-mps", getenv("VRAMSIM_DIR"));
+	return fallback;
+}
+
+int mps_open(const char *name, int flags) {
+	char path[2 * PATH_MAX];
+	snprintf(path, sizeof path, "%s/%s", mps_dir(), name);
+	int fd = open(path, flags | O_CLOEXEC, 0666);
+	if (fd >= 0 && flags & O_CREAT)
+		fchmod(fd, 0666);
+	return fd;
+}
+
+bool mps_locked(int fd) {
+	struct flock lock = {.l_type = F_RDLCK};
+	return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+bool mps_find(struct mps_server *server) {
+	int control = mps_open("control", O_RDONLY);
+	bool running = mps_locked(control);
+	if (control >= 0)
+		close(control);
+	FILE *file = running ? fdopen(mps_open("server", O_RDONLY), "r") : NULL;
+	if (!file)
+		return false;
+	running = fscanf(file, "%d", &server->pid) == 1;
+	for (server->device_count = 0; server->device_count < MAX_GPUS; server->device_count++)
+		if (fscanf(file, "%d", &server->devices[server->device_count]) != 1)
+			break;
+	fclose(file);
+	return running;
+}
+
+void mps_connect(void) {
+	char name[32];
+	struct stat namespace = {0};
+	stat("/proc/self/ns/pid", &namespace);
+	sprintf(name, "client-%d", client = getpid());
+	client_fd = mps_open(name, O_RDWR | O_CREAT | O_TRUNC | O_APPEND);
+	if (fcntl(client_fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0)
+		die("cannot join MPS in %s: %m", mps_dir());
+	dprintf(client_fd, "%lu ", (unsigned long)namespace.st_ino);
+	sim_log("mps", true, "client %d\n", client);
+}
+
+__attribute__((destructor)) static void disconnect(void) {
+	if (client == getpid())
+		dprintf(client_fd, "exited ");
+}
+
+bool mps_allows(const struct device *d, uint64_t bytes) {
+	const char *limits = client ? getenv("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT") : NULL;
+	const char *entry = limits ? strstr(limits, d->uuid) : NULL;
+	char size[32];
+	uint64_t limit;
+	return !entry || sscanf(entry + strlen(d->uuid), "=%31[^,]", size) != 1 || !parse_size(size, &limit) || bytes <= limit;
+}
