@@ -49,15 +49,10 @@ func NewCeiling(mode Mode) *Ceiling {
 	return &Ceiling{mode: mode, exceeded: map[string]bool{}, overSince: map[string]time.Duration{}}
 }
 
-// Judge is JudgeAt for the modes that take no account of time: all but Alloc.
-func (c *Ceiling) Judge(uuid string, held, limit int64) Action {
-	return c.JudgeAt(0, uuid, held, limit)
-}
-
-// JudgeAt takes what the job's whole tree is proven to hold on one GPU, at a
+// Judge takes what the job's whole tree is proven to hold on one GPU, at a
 // time since its start; an estimate must never come here. It calls for an
 // action once for each GPU.
-func (c *Ceiling) JudgeAt(at time.Duration, uuid string, held, limit int64) Action {
+func (c *Ceiling) Judge(at time.Duration, uuid string, held, limit int64) Action {
 	if c.exceeded[uuid] || !c.over(at, uuid, held, limit) {
 		return Allow
 	}

@@ -43,7 +43,7 @@ func TestVerdicts(t *testing.T) {
 			ceiling := NewCeiling(tc.mode)
 			for _, s := range tc.samples {
 				at := time.Duration(s.seconds * float64(time.Second))
-				if got := ceiling.JudgeAt(at, s.uuid, tc.limit+s.excess, tc.limit); got != s.want {
+				if got := ceiling.Judge(at, s.uuid, tc.limit+s.excess, tc.limit); got != s.want {
 					t.Errorf("%+v: got %v", s, got)
 				}
 			}

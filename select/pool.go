@@ -36,6 +36,11 @@ func newPool(request Request, devices []gpu.Device, faults []gpu.Fault) (pool, e
 			return p, err
 		}
 	}
+	if request.Allocation != nil {
+		if err := p.keepAllocated(*request.Allocation, devices, faults); err != nil {
+			return p, err
+		}
+	}
 	var mistakes *multierror.Error
 	if request.Devices != nil {
 		mistakes = multierror.Append(mistakes, p.narrow(request, devices, faults))
@@ -72,6 +77,18 @@ func (p *pool) inherit(value string) error {
 	}
 	p.devices, p.named = visible, true
 	p.keepBroken(names)
+	return nil
+}
+
+func (p *pool) keepAllocated(allocation string, devices []gpu.Device, faults []gpu.Fault) error {
+	allocated, err := newPool(Request{Visible: &allocation}, devices, faults)
+	if err != nil {
+		return err
+	}
+	p.devices = slices.DeleteFunc(p.devices, func(d gpu.Device) bool { return !slices.Contains(allocated.devices, d) })
+	if len(p.devices) == 0 && len(p.broken) == 0 {
+		return fmt.Errorf("CUDA_VISIBLE_DEVICES names none of the GPUs that Slurm gave (%s)", allocation)
+	}
 	return nil
 }
 

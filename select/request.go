@@ -46,8 +46,10 @@ type Request struct {
 
 	// Visible is the inherited CUDA_VISIBLE_DEVICES, or nil if it is unset.
 	Visible *string
-	Devices DeviceList
-	Model   string
+	// Allocation is Slurm's own value for it, which bounds the pool, or nil.
+	Allocation *string
+	Devices    DeviceList
+	Model      string
 	// ByIndex allows only GPUs that an index can name.
 	ByIndex bool
 	// Refuse, if set, says why a GPU can't be used.

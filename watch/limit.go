@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"vramrun/internal/gpu"
 	"vramrun/internal/units"
 )
 
@@ -18,5 +19,15 @@ func OverLimit(at time.Duration, usage Usage, limit int64, stopping bool) Findin
 	return Finding{
 		Kind: Limit, At: at, Device: usage.Device.UUID, PIDs: pidsOf(holders), Bytes: usage.Held(), Message: message,
 		Hint: fmt.Sprintf("use a smaller batch, or raise --limit to at least %s", units.FlagAtLeast(usage.Held())),
+	}
+}
+
+// Refused is the finding for an allocation that was failed at the ceiling.
+func Refused(at time.Duration, device gpu.Device, pid int, bytes, held, limit int64) Finding {
+	return Finding{
+		Kind: Limit, At: at, Device: device.UUID, PIDs: []int{pid}, Bytes: bytes,
+		Message: fmt.Sprintf("pid %d was refused %s on %s, where the job held %s of its ceiling of %s",
+			pid, units.Bytes(bytes), device.Label(), units.Bytes(held), units.Bytes(limit)),
+		Hint: fmt.Sprintf("a framework may empty its cache and carry on; if not, use a smaller batch, or raise --limit to at least %s", units.FlagAtLeast(held+bytes)),
 	}
 }

@@ -1,9 +1,12 @@
 package batch
 
 import (
+	"context"
+	"os"
 	"syscall"
 	"time"
 
+	"vramrun/internal/mps"
 	"vramrun/internal/proc"
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
@@ -59,8 +62,15 @@ func (r *local) stop(grace time.Duration, wanted func(proc.Info) bool) {
 			}
 		}
 		return ids
-	}, grace)
+	}, grace, r.detachClients)
 	for _, id := range survivors {
 		r.voice.Announce("warning: %s could not be killed", proc.Describe(id.PID))
+	}
+}
+
+// detachClients runs in the loop, so nothing else reaps its helpers.
+func (r *local) detachClients(ids []proc.ID) {
+	if tool, err := mps.Locate(r.env, mps.Exec, r.options.DriverTimeout); err == nil {
+		tool.Detach(context.Background(), ids, os.Getenv(mps.PipeVariable), r.voice)
 	}
 }

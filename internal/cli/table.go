@@ -62,7 +62,7 @@ var groups = []group{
 	{"Ceiling and checks", []option{
 		{name: "limit", short: "l", value: "SIZE", reach: private, help: "ceiling on each GPU; alone, also the --mem",
 			set: func(o *Options, text string) (err error) { o.Limit, err = units.ParseSize(text); return }},
-		{name: "enforce", choices: []string{"auto", "poll", "warn"}, help: "how the ceiling is held",
+		{name: "enforce", choices: []string{"auto", "alloc", "poll", "warn"}, help: "how the ceiling is held",
 			set: func(o *Options, text string) error { o.Enforce = guard.Mode(text); return nil }},
 		{name: "grace", value: "DURATION", help: "from TERM to KILL when stopping a job (5s)",
 			set: func(o *Options, text string) (err error) { o.Grace, err = units.ParseDuration(text); return }},

@@ -133,5 +133,14 @@ func (j *job) request() selector.Request {
 	if visible, set := j.env.Lookup(visibleVariable); set {
 		request.Visible = &visible
 	}
+	request.Allocation = slurmAllocation()
 	return request
+}
+
+// slurmAllocation is the CUDA_VISIBLE_DEVICES that Slurm gave, or nil.
+func slurmAllocation() *string {
+	if visible, set := os.LookupEnv(visibleVariable); set && os.Getenv("SLURM_JOB_ID") != "" {
+		return &visible
+	}
+	return nil
 }

@@ -15,7 +15,6 @@ import (
 	"vramrun/internal/batch/link"
 	"vramrun/internal/proc"
 	"vramrun/internal/report"
-	"vramrun/launch"
 )
 
 // batchLink is how a job reports to the batch that started it: by a socket, by files, or not at all.
@@ -68,29 +67,26 @@ func (b *batchLink) listen() {
 
 func (j *job) tellBatchOfWait() { j.tellBatch(link.Message{Stage: link.Queued}, "") }
 
-// tellBatchOfStart returns once the batch lets the command start. If it won't, the process ends here.
-func (j *job) tellBatchOfStart() {
+// tellBatchOfStart returns once the batch lets the command start, or else with an interruption.
+func (j *job) tellBatchOfStart() error {
 	b := &j.batch
 	if b.socket == nil && b.files == "" {
-		return
+		return nil
 	}
 	j.tellBatch(link.Message{Stage: link.Granted, Job: new(j.report(ending{}))}, link.StartedSuffix)
 	if b.socket == nil {
-		return
+		return nil
 	}
-	signal := syscall.SIGTERM
 	select {
 	case <-b.allowed:
 		whole := &stopper{job: j, tree: proc.NewTree(proc.Info.IsMPSDaemon)}
 		b.stopping.Go(func() { b.stopWhenDismissed(whole) })
-		return
+		return nil
 	case <-b.dismissed:
-	case signal = <-j.supervisor.Interrupted():
+		return interruption{syscall.SIGTERM}
+	case signal := <-j.supervisor.Interrupted():
+		return interruption{signal}
 	}
-	if j.grant.Ticket != nil {
-		j.grant.Ticket.Release(nil)
-	}
-	launch.Exit(launch.KilledBy(signal))
 }
 
 // stopWhenDismissed stops the whole tree, since a shell passes no signal on to its children.

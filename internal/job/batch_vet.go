@@ -41,10 +41,15 @@ func NewVetter(ctx context.Context, options cli.Options) (*Vetter, error) {
 // Otherwise it returns the UUIDs of the GPUs that it may use: none for a run on the CPU.
 func (v *Vetter) Vet(ctx context.Context, options cli.Options, env launch.Env) (pool []string, err error) {
 	j := &job{options: options, env: env, voice: v.silence, driver: v.driver, ledger: ledger.At(options.LedgerDir)}
+	if options.MPS && v.absent == nil {
+		if _, err := j.mpsTool(); err != nil {
+			return nil, err
+		}
+	}
 	request := j.request()
 	visible, narrowed := env.Lookup(visibleVariable)
 	alike := request
-	alike.Name, alike.Visible, alike.OnQueued = "", nil, nil
+	alike.Name, alike.Visible, alike.Allocation, alike.OnQueued = "", nil, nil, nil
 	key := fmt.Sprintf("%#v %q %v %q", alike, visible, narrowed, options.LedgerDir)
 	found, known := v.verdicts[key]
 	if !known {

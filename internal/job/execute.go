@@ -18,6 +18,8 @@ func (j *job) execute(env launch.Env) ending {
 	if len(j.grant.Slots) == 0 {
 		return j.executeUnwatched(command)
 	}
+	command.Env = j.startLimiter(env)
+	defer j.closeLimiter()
 	j.sayOpening()
 	m := j.newMonitor(env)
 	j.voice.Flush()

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"fmt"
 	"slices"
 
 	"vramrun/internal/cli"
@@ -49,6 +50,10 @@ func (j *job) judge(status launch.Status, stop stopCause) (ending, string) {
 		return ending{outcome: report.Ceiling, status: launch.Status{Code: ExitCeiling}}, "the command was stopped at its ceiling of " + j.options.Limit.String()
 	case report.Found:
 		return ending{outcome: report.Found, status: launch.Status{Code: ExitFinding}}, "the command was stopped by --stop-on " + string(stop.kind)
+	}
+	if j.measures.starved && failedOnItsOwn(status) {
+		return ending{outcome: report.Ceiling, status: launch.Status{Code: ExitCeiling}},
+			fmt.Sprintf("the command failed with status %d after an allocation was refused at its ceiling of %s", status.Code, j.options.Limit)
 	}
 	var failing []string
 	for _, finding := range j.measures.findings {

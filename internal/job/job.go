@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
+	"vramrun/guard/limiter"
 	"vramrun/internal/cli"
 	"vramrun/internal/gpu"
 	"vramrun/internal/ledger"
@@ -49,6 +50,8 @@ type job struct {
 	// grant is empty for a run on the CPU.
 	grant selector.Grant
 	mps   mpsState
+	// limiter is nil unless allocations are refused at the ceiling.
+	limiter *limiter.Limiter
 
 	waited, ran time.Duration
 	measures    measures
@@ -62,9 +65,11 @@ type measures struct {
 	findings []watch.Finding
 	// sampled is unset if the command ended before the first sample.
 	sampled bool
-	// unmeasured is set even if that finding is ignored, and heldBack if an allocation was refused.
-	unmeasured, heldBack bool
-	lull                 watch.Lull
+	// unmeasured is set even if that finding is ignored.
+	unmeasured bool
+	// heldBack is set if an allocation was refused, and starved unless that was made good.
+	heldBack, starved bool
+	lull              watch.Lull
 }
 
 // ending is how a run ended, and why if the status is not the command's.
@@ -117,7 +122,9 @@ func (j *job) run(usage error) ending {
 	if j.options.DryRun {
 		return j.printVariables(variables)
 	}
-	j.tellBatchOfStart()
+	if err := j.tellBatchOfStart(); err != nil {
+		return failure(err)
+	}
 	return j.execute(withAssignments(j.env, variables))
 }
 

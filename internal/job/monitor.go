@@ -36,6 +36,8 @@ type monitor struct {
 	// pids and doubted are as last published.
 	pids    []int
 	doubted bool
+	// refusedOn are the GPUs for which a refusal has been told.
+	refusedOn []string
 	// ended is set once the command has.
 	ended bool
 }
@@ -92,7 +94,7 @@ func (m *monitor) interval() time.Duration {
 }
 
 func (m *monitor) sample(ctx context.Context) {
-	sample := m.sampler.Sample(ctx, m.age())
+	sample := m.measure(func() watch.Sample { return m.sampler.Sample(ctx, m.age()) })
 	switch {
 	case ctx.Err() == nil:
 		m.sampled = true
@@ -105,6 +107,7 @@ func (m *monitor) sample(ctx context.Context) {
 
 func (m *monitor) digest(sample watch.Sample) {
 	m.guard(sample)
+	m.noteRefusals()
 	m.notePeaks(sample)
 	m.detect(sample)
 	m.lulls.Observe(sample)
@@ -139,7 +142,7 @@ func (m *monitor) guard(sample watch.Sample) {
 			continue // a share of a GPU whose size is not known
 		}
 		limit := m.job.options.Limit.Of(usage.Memory.Usable)
-		action := m.ceiling.Judge(usage.Device.UUID, usage.Held(), limit)
+		action := m.ceiling.Judge(sample.At, usage.Device.UUID, usage.Held(), limit)
 		if action == guard.Stop {
 			m.stopper.stop(watch.Limit, report.Ceiling)
 		}
@@ -171,6 +174,7 @@ func (m *monitor) finish(ctx context.Context, ran time.Duration) measures {
 	<-m.done
 	m.ended, m.lull = true, m.lulls.Longest
 	m.stopper.wait(ctx)
+	m.noteRefusals()
 	for _, detector := range m.detectors {
 		m.survive("a check", func() { m.note(detector.Finish(ran)...) })
 	}

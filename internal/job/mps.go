@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -32,17 +31,10 @@ type mpsState struct {
 }
 
 func (j *job) mpsTool() (mps.Tool, error) {
-	path, err := launch.Resolve(mps.Program, j.env)
-	if err != nil {
-		return mps.Tool{}, voice.WithHint(fmt.Errorf("--mps needs %s, which is not on PATH", mps.Program),
-			"it comes with the driver's utilities (nvidia-compute-utils on Ubuntu); a container needs the compute capability")
-	}
-	path, err = filepath.Abs(path)
-	run := func(ctx context.Context, args, env []string, stdin string) (string, int, error) {
+	return mps.Locate(j.env, func(ctx context.Context, args, env []string, stdin string) (string, int, error) {
 		output, status, err := j.supervisor.RunHelper(ctx, launch.Command{Path: args[0], Args: args, Env: env}, stdin)
 		return output, status.Code, err
-	}
-	return mps.Tool{Path: path, Run: run, Env: os.Environ(), Timeout: j.options.DriverTimeout}, err
+	}, j.options.DriverTimeout)
 }
 
 func (j *job) inheritedPipeDir() string {
@@ -163,10 +155,7 @@ func (j *job) joinMPS(ctx context.Context) (err error) {
 // privateGPUs are those that a private daemon offers. Its server opens them
 // all, which would take an exclusive-process GPU from everyone else.
 func (j *job) privateGPUs(ctx context.Context) []string {
-	devices := j.driver.Devices
-	if visible, set := os.LookupEnv(visibleVariable); set && os.Getenv("SLURM_JOB_ID") != "" {
-		devices, _ = selector.Pool(selector.Request{Visible: &visible}, j.driver) // with none, the grant's own follow
-	}
+	devices, _ := selector.Pool(selector.Request{Visible: slurmAllocation()}, j.driver) // the grant came from it
 	var shared, granted []string
 	for _, device := range devices {
 		if mode, err := j.driver.Mode(ctx, device.UUID); err == nil && mode == gpu.Shared && j.driver.CheckMPS(ctx, device) == nil {
@@ -219,7 +208,5 @@ func (j *job) detachClients(ids []proc.ID) {
 	if j.mps.daemon != nil {
 		pipeDir = j.mps.daemon.PipeDir
 	}
-	for _, err := range tool.Detach(context.Background(), ids, pipeDir) {
-		j.voice.WarnOnce(err.Error(), "%v; stopping the job all the same, which may disturb other MPS clients", err)
-	}
+	tool.Detach(context.Background(), ids, pipeDir, j.voice)
 }

@@ -40,7 +40,7 @@ func (s *stopper) begin(targets func() []proc.ID) <-chan struct{} {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for _, id := range proc.StopPrepared(targets, s.job.options.Grace, s.job.detachClients) {
+		for _, id := range proc.Stop(targets, s.job.options.Grace, s.job.detachClients) {
 			s.job.voice.WarnOnce(fmt.Sprint("survivor ", id.PID), "%s could not be killed", proc.Describe(id.PID))
 		}
 	}()
@@ -68,7 +68,7 @@ func (s *stopper) see(ctx context.Context, done <-chan struct{}, targets func() 
 	select {
 	case <-done:
 	case <-ctx.Done():
-		proc.StopPrepared(targets, 0, s.job.detachClients)
+		proc.Stop(targets, 0, s.job.detachClients)
 	}
 }
 

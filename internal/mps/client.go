@@ -8,12 +8,13 @@ import (
 	"sync"
 
 	"vramrun/internal/proc"
+	"vramrun/internal/voice"
 )
 
 // Detach has each of these processes that is a client let go of by its server,
 // so that a signal can't corrupt its neighbours. One whose environment can't be
 // read is looked for in pipeDir.
-func (t Tool) Detach(ctx context.Context, ids []proc.ID, pipeDir string) []error {
+func (t Tool) Detach(ctx context.Context, ids []proc.ID, pipeDir string, v *voice.Voice) {
 	byDir := map[string][]proc.ID{}
 	for _, id := range ids {
 		if proc.OffGPU(id.PID) {
@@ -28,12 +29,8 @@ func (t Tool) Detach(ctx context.Context, ids []proc.ID, pipeDir string) []error
 			byDir[pipeDir] = append(byDir[pipeDir], id)
 		}
 	}
-	var mu sync.Mutex
-	var failures []error
 	fail := func(err error) {
-		mu.Lock()
-		defer mu.Unlock()
-		failures = append(failures, err)
+		v.WarnOnce(err.Error(), "%v; stopping the job all the same, which may disturb other MPS clients", err)
 	}
 	var requests sync.WaitGroup
 	for dir, ids := range byDir {
@@ -54,7 +51,6 @@ func (t Tool) Detach(ctx context.Context, ids []proc.ID, pipeDir string) []error
 		}
 	}
 	requests.Wait()
-	return failures
 }
 
 // is compares namespaces too, so that a stranger with the same number elsewhere is never taken for the process.

@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"vramrun/internal/proc"
 	"vramrun/internal/units"
@@ -28,24 +27,10 @@ const (
 	PipeVariable = "CUDA_MPS_PIPE_DIRECTORY"
 
 	defaultPipeDir = "/tmp/nvidia-mps"
-	defaultTimeout = 10 * time.Second
 )
 
 // ErrNoDaemon means that nothing listens in a pipe directory.
 var ErrNoDaemon = errors.New("no MPS control daemon is running")
-
-// Runner runs a short program to its end, and returns its stdout and stderr together.
-type Runner func(ctx context.Context, args, env []string, stdin string) (output string, code int, err error)
-
-// Tool is the control program on this machine.
-type Tool struct {
-	Path string
-	Run  Runner
-	// Env is vramrun's own environment.
-	Env []string
-	// Timeout is for each answer, or 0 for the default.
-	Timeout time.Duration
-}
 
 // Daemon is a control daemon, which need not be running.
 type Daemon struct {
@@ -92,10 +77,10 @@ func (d Daemon) Terminate(ctx context.Context, client Client) error {
 
 func query[T any](ctx context.Context, d Daemon, command string, parse func(string) (T, bool)) (T, error) {
 	var none T
-	timeout := d.timeout()
+	timeout := d.timeout
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	output, code, err := d.Run(bounded, []string{d.Path}, d.environment(), command+"\n")
+	output, code, err := d.run(bounded, []string{d.path}, d.environment(), command+"\n")
 	switch {
 	case ctx.Err() != nil:
 		return none, context.Cause(ctx)
@@ -111,19 +96,6 @@ func query[T any](ctx context.Context, d Daemon, command string, parse func(stri
 		return none, fmt.Errorf("the MPS control daemon in %s answered `%s` with %q", d.Dir(), command, voice.Clip(strings.TrimSpace(output), 120))
 	}
 	return value, nil
-}
-
-func (t Tool) timeout() time.Duration { return cmp.Or(t.Timeout, defaultTimeout) }
-
-// environment leaves out whatever limits one job, since a daemon would impose it on all.
-func (d Daemon) environment() []string {
-	env := slices.DeleteFunc(slices.Clone(d.Env), func(entry string) bool {
-		return strings.HasPrefix(entry, "CUDA_") || strings.HasPrefix(entry, "VRAMRUN_") || strings.HasPrefix(entry, "LD_PRELOAD=")
-	})
-	if d.PipeDir != "" {
-		env = append(env, PipeVariable+"="+d.PipeDir)
-	}
-	return env
 }
 
 // Setup is how a daemon was started, as far as this user can see.

@@ -67,7 +67,7 @@ func (d Daemon) Lease(ctx context.Context, uuids []string) (*Lease, error) {
 // passGate waits its turn to start or quit the daemon.
 func (d Daemon) passGate(ctx context.Context) (*os.File, error) {
 	path := filepath.Join(d.home(), "gate")
-	for deadline := time.Now().Add(3 * d.timeout()); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(retryPause) {
+	for deadline := time.Now().Add(3 * d.timeout); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(retryPause) {
 		err := d.makeHome()
 		var gate *os.File
 		if err == nil {
@@ -115,10 +115,10 @@ func (d Daemon) start(ctx context.Context, uuids []string) error {
 	env := append(d.environment(), "CUDA_MPS_LOG_DIRECTORY="+logDir, "CUDA_VISIBLE_DEVICES="+strings.Join(uuids, ","))
 	// It outlives this job, so it keeps neither our pipes nor our directory. An interruption must not leave it half started.
 	const script = `cd / && exec "$0" -d </dev/null >"$1" 2>&1`
-	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), d.timeout())
+	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), d.timeout)
 	defer cancel()
 	log := filepath.Join(logDir, "start.log")
-	_, code, err := d.Run(starting, []string{"/bin/sh", "-c", script, d.Path, log}, env, "")
+	_, code, err := d.run(starting, []string{"/bin/sh", "-c", script, d.path, log}, env, "")
 	if err == nil && code != 0 {
 		err = fmt.Errorf("it exited with status %d", code)
 	}

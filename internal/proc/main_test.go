@@ -73,7 +73,7 @@ func start(t *testing.T, text string, args ...string) *script {
 	check(t, cmd.Start())
 	check(t, theirs.Close())
 	t.Cleanup(func() {
-		Stop(idsOf(tree), 0)
+		Stop(idsOf(tree), 0, func([]ID) {})
 		_, _ = cmd.Wait(), out.Close()
 		for _, pid := range newChildLister()(os.Getpid()) {
 			if _, adopted := tree.Contains(pid); adopted {

@@ -40,39 +40,34 @@ func Signal(id ID, sig syscall.Signal) error {
 
 // Stop ends the processes that targets lists, asking it again and again so as
 // to catch those forked meanwhile. Each gets TERM and CONT once; whatever is
-// listed after grace gets KILL. Stop returns nil as soon as the list is empty,
-// or the processes that are still on it a few seconds after KILL.
-func Stop(targets func() []ID, grace time.Duration) (survivors []ID) {
-	return stop(targets, grace, killPatience)
+// listed after grace gets KILL. Before either, it is passed to prepare. Stop
+// returns nil as soon as the list is empty, or the processes that are still on
+// it a few seconds after KILL.
+func Stop(targets func() []ID, grace time.Duration, prepare func([]ID)) (survivors []ID) {
+	return stop(targets, grace, killPatience, prepare)
 }
 
-// StopPrepared is Stop, and passes processes to prepare before their TERM, and again before their KILL.
-func StopPrepared(targets func() []ID, grace time.Duration, prepare func([]ID)) (survivors []ID) {
-	prepared := func() func() []ID {
-		seen := map[ID]bool{}
-		return func() []ID {
-			ids := targets()
-			fresh := slices.DeleteFunc(slices.Clone(ids), func(id ID) bool { return seen[id] })
-			for _, id := range fresh {
-				seen[id] = true
-			}
-			if len(fresh) > 0 {
-				prepare(fresh)
-			}
-			return ids
+func stop(targets func() []ID, grace, patience time.Duration, prepare func([]ID)) []ID {
+	if len(terminate(prepared(targets, prepare), grace)) == 0 {
+		return nil
+	}
+	return kill(prepared(targets, prepare), patience)
+}
+
+// prepared passes each target to prepare when it is first listed.
+func prepared(targets func() []ID, prepare func([]ID)) func() []ID {
+	seen := map[ID]bool{}
+	return func() []ID {
+		ids := targets()
+		fresh := slices.DeleteFunc(slices.Clone(ids), func(id ID) bool { return seen[id] })
+		for _, id := range fresh {
+			seen[id] = true
 		}
+		if len(fresh) > 0 {
+			prepare(fresh)
+		}
+		return ids
 	}
-	if len(terminate(prepared(), grace)) == 0 {
-		return nil
-	}
-	return kill(prepared(), killPatience)
-}
-
-func stop(targets func() []ID, grace, patience time.Duration) []ID {
-	if len(terminate(targets, grace)) == 0 {
-		return nil
-	}
-	return kill(targets, patience)
 }
 
 // terminate and kill drop Signal's errors: the process is either gone or will be returned.

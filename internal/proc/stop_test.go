@@ -10,7 +10,7 @@ import (
 
 func wantStopped(t *testing.T, tree *Tree, grace time.Duration) {
 	t.Helper()
-	if survivors := Stop(idsOf(tree), grace); survivors != nil {
+	if survivors := Stop(idsOf(tree), grace, func([]ID) {}); survivors != nil {
 		t.Fatalf("survivors: %v", survivors)
 	}
 	wantMembers(t, tree)
@@ -79,7 +79,7 @@ func TestStopOutrunsAForker(t *testing.T) {
 func TestStopGivesUpOnTheUnkillable(t *testing.T) {
 	s := start(t, "read x")
 	stuck := []ID{{s.ID.PID, s.ID.Start + 1}} // never signalled, always listed
-	if got := stop(func() []ID { return stuck }, 0, 10*time.Millisecond); !slices.Equal(got, stuck) {
+	if got := stop(func() []ID { return stuck }, 0, 10*time.Millisecond, func([]ID) {}); !slices.Equal(got, stuck) {
 		t.Errorf("got %v, want %v", got, stuck)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"vramrun/guard/limiter"
 	"vramrun/internal/cli"
 	"vramrun/internal/gpu"
 	"vramrun/internal/ledger"
@@ -181,8 +182,16 @@ func closedParent(path string) string {
 }
 
 func examineEnforcement(attribution check) []check {
+	polling := passed("ceiling", "--enforce poll and warn will work")
+	alloc := passed("limiter", "--enforce alloc will work, but is untried on real GPUs, so auto polls")
 	if attribution.Result != fine {
-		return []check{warning("ceiling", "--enforce poll and warn need figures for processes", *attribution.Remedy)}
+		polling = warning("ceiling", "--enforce poll and warn need figures for processes", *attribution.Remedy)
+		alloc = warning("limiter", "--enforce alloc will count allocations, but not contexts or modules", *attribution.Remedy)
 	}
-	return []check{passed("ceiling", "--enforce poll and warn will work")}
+	if err := limiter.Check(); errors.Is(err, limiter.ErrNotBuiltIn) {
+		alloc = warning("limiter", "--enforce alloc polls instead, since "+err.Error(), "build vramrun with install.sh")
+	} else if err != nil {
+		alloc = warning("limiter", "--enforce alloc polls instead, since "+err.Error(), "set TMPDIR to a directory that allows programs and that only you can write")
+	}
+	return []check{polling, alloc}
 }

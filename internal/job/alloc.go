@@ -1,0 +1,83 @@
+package job
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"vramrun/guard"
+	"vramrun/guard/limiter"
+	"vramrun/internal/gpu"
+	"vramrun/launch"
+	"vramrun/watch"
+)
+
+// contextPatience is how long a process's first allocation waits for the sample that counts its context.
+const contextPatience = time.Second
+
+// startLimiter returns the command's environment, with the library in it if the ceiling is to be held that way.
+func (j *job) startLimiter(env launch.Env) launch.Env {
+	limit := j.options.Limit
+	if j.options.Enforce != guard.Alloc || limit.IsZero() {
+		return env
+	}
+	// A share of a GPU that was not granted is left to polling, which reads its size.
+	config := limiter.Config{Limits: map[string]int64{}, Other: limit.Bytes, Patience: contextPatience}
+	for _, slot := range j.grant.Slots {
+		config.Limits[slot.UUID] = limit.Of(slot.Memory.Usable)
+	}
+	var err error
+	if j.limiter, err = limiter.Start(config); err != nil {
+		j.voice.WarnOnce("limiter", "the ceiling is held by polling, since %v", err)
+		j.options.Enforce = guard.Poll
+		return env
+	}
+	return withAssignments(env, j.limiter.Variables(func(name string) string { value, _ := env.Lookup(name); return value }))
+}
+
+func (j *job) closeLimiter() {
+	if j.limiter != nil {
+		_ = j.limiter.Close() // the next run sweeps what is left
+	}
+}
+
+// measure takes a sample, and tells the limiter of the memory that only samples show.
+func (m *monitor) measure(take func() watch.Sample) watch.Sample {
+	l := m.job.limiter
+	if l == nil {
+		return take()
+	}
+	l.BeginSample()
+	sample := take()
+	for _, usage := range sample.GPUs {
+		l.Reconcile(usage.Device.UUID, usage.Held())
+	}
+	return sample
+}
+
+// noteRefusals gives a finding for the first refusal on each GPU.
+func (m *monitor) noteRefusals() {
+	if m.job.limiter == nil {
+		return
+	}
+	m.starved = false
+	for _, r := range m.job.limiter.Refusals() {
+		m.heldBack, m.starved = true, m.starved || !r.MadeGood
+		if slices.Contains(m.refusedOn, r.UUID) {
+			continue
+		}
+		m.refusedOn = append(m.refusedOn, r.UUID)
+		device, known := m.job.driver.Device(r.UUID)
+		if !known {
+			device = gpu.Device{Index: -1, UUID: r.UUID}
+		}
+		m.note(watch.Refused(m.age(), device, r.PID, r.Bytes, r.Held, r.Limit))
+	}
+}
+
+// failedOnItsOwn is false for a command that succeeded or was told to stop.
+func failedOnItsOwn(status launch.Status) bool {
+	const bySignal = 128
+	told := []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGKILL, syscall.SIGPIPE, syscall.SIGTERM}
+	return status.Code != 0 && !slices.Contains(told, syscall.Signal(status.Code-bySignal))
+}
