@@ -9,6 +9,7 @@ import (
 
 func startSharedDaemon(t *testing.T, m *simtest.Machine, options string) {
 	t.Helper()
+	m.Setenv("CUDA_MPS_PIPE_DIRECTORY", m.Path("pipe"))
 	if err := m.Command("sh", "-c", "nvidia-cuda-mps-control -d "+options).Run(); err != nil {
 		t.Fatal(err)
 	}

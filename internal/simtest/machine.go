@@ -29,7 +29,8 @@ type Machine struct {
 	LedgerDir string // VRAMRUN_DIR, which is left for vramrun to create.
 	Driver    Driver // Applies to later calls of Env and Command.
 
-	tb testing.TB
+	tb    testing.TB
+	extra []string
 }
 
 // New makes a machine from the text of a machine file, and removes it when the
@@ -116,7 +117,10 @@ func environment(workDir string, driver Driver) []string {
 }
 
 // Env returns a whole environment for the machine. Only the tail of PATH is inherited.
-func (m *Machine) Env() []string { return environment(m.Dir, m.Driver) }
+func (m *Machine) Env() []string { return append(environment(m.Dir, m.Driver), m.extra...) }
+
+// Setenv adds a variable to later calls of Env and Command.
+func (m *Machine) Setenv(name, value string) { m.extra = append(m.extra, name+"="+value) }
 
 // Set replaces the machine file. Running processes see it at their next call.
 func (m *Machine) Set(machineText string) {

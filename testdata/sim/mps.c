@@ -14,7 +14,7 @@ static pid_t client;
 const char *mps_dir(void) {
 	static char fallback[PATH_MAX];
 	const char *dir = getenv("CUDA_MPS_PIPE_DIRECTORY");
-	if (dir && *dir)
+	if (dir && *dir && strcmp(dir, "/tmp/nvidia-mps") != 0)
 		return dir;
 	snprintf(fallback, sizeof fallback, "%s/nvidia-mps", getenv("VRAMSIM_DIR"));
 	return fallback;

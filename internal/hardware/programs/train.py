@@ -17,6 +17,7 @@ def main() -> None:
     parser.add_argument("--grow", type=int, default=0, help="MiB to add at each step, and keep")
     parser.add_argument("--ready", type=pathlib.Path, help="create this once warmed up")
     parser.add_argument("--until", type=pathlib.Path, help="go on until this exists")
+    parser.add_argument("--begin", type=pathlib.Path, help="once warmed up, wait until this exists")
     args = parser.parse_args()
 
     torch.manual_seed(0)
@@ -38,6 +39,8 @@ def main() -> None:
     first = step()
     if args.ready:
         args.ready.touch()
+    while args.begin and not args.begin.exists():
+        time.sleep(0.005)
     steps, last, began = 0, first, time.monotonic()
     while steps < args.steps or (args.until and not args.until.exists()):
         loss = step()
