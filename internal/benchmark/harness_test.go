@@ -1,0 +1,141 @@
+package benchmark
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"vramrun/internal/simtest"
+)
+
+func TestMain(m *testing.M) { simtest.Main(m) }
+
+func must(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+func newMachine(tb testing.TB, gpus int) *simtest.Machine {
+	tb.Helper()
+	return simtest.New(tb, strings.Repeat("gpu\n", gpus))
+}
+
+func buildFloor(tb testing.TB) string {
+	tb.Helper()
+	path := filepath.Join(tb.TempDir(), "floor")
+	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./floor").CombinedOutput(); err != nil {
+		tb.Fatalf("%v\n%s", err, output)
+	}
+	return path
+}
+
+// running is a started vramrun. It is stopped when the test ends.
+type running struct {
+	*exec.Cmd
+	stdin          io.Closer
+	stdout, stderr *bufio.Reader
+}
+
+func start(tb testing.TB, m *simtest.Machine, arguments string) *running {
+	tb.Helper()
+	cmd := m.Command("vramrun", strings.Fields(arguments)...)
+	stdin, err := cmd.StdinPipe()
+	must(tb, err)
+	stdout, err := cmd.StdoutPipe()
+	must(tb, err)
+	stderr, err := cmd.StderrPipe()
+	must(tb, err)
+	must(tb, cmd.Start())
+	r := &running{cmd, stdin, bufio.NewReader(stdout), bufio.NewReader(stderr)}
+	tb.Cleanup(r.stop)
+	return r
+}
+
+func (r *running) stop() {
+	if r.ProcessState == nil {
+		_, _ = r.Process.Signal(syscall.SIGTERM), r.Wait() // it may have ended by itself
+	}
+}
+
+// expect reads a line, which must have this in it.
+func expect(tb testing.TB, stream *bufio.Reader, text string) {
+	tb.Helper()
+	if line, err := stream.ReadString('\n'); !strings.Contains(line, text) {
+		tb.Fatalf("read %q (%v), want %q", line, err, text)
+	}
+}
+
+// cpu is the time that vramrun's own threads have run, the simulated driver's share included.
+func cpu(tb testing.TB, all ...*running) (total time.Duration) {
+	tb.Helper()
+	for _, r := range all {
+		files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", r.Process.Pid))
+		for _, file := range files {
+			text, err := os.ReadFile(file)
+			must(tb, err)
+			var ran time.Duration
+			_, err = fmt.Sscan(string(text), &ran)
+			must(tb, err)
+			total += ran
+		}
+	}
+	if total == 0 {
+		tb.Fatal("this kernel keeps no schedstat")
+	}
+	return total
+}
+
+func (r *running) peakMiB(tb testing.TB) float64 {
+	tb.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.Process.Pid))
+	must(tb, err)
+	_, after, _ := strings.Cut(string(status), "VmHWM:")
+	var kib float64
+	_, err = fmt.Sscan(after, &kib)
+	must(tb, err)
+	return kib / 1024
+}
+
+// call is a line of the simulator's log of NVML calls.
+type call struct {
+	pid      int
+	function string
+	gpu      int
+}
+
+// callsDuring logs the driver's calls only while work runs, since logging costs time.
+func callsDuring(tb testing.TB, m *simtest.Machine, work func()) []call {
+	tb.Helper()
+	path := filepath.Join(m.SimDir, "calls")
+	must(tb, os.WriteFile(path, nil, 0o666))
+	work()
+	text, err := os.ReadFile(path)
+	must(tb, err)
+	must(tb, os.Remove(path))
+	var calls []call
+	for line := range strings.Lines(string(text)) {
+		var c call
+		_, err := fmt.Sscan(line, &c.pid, &c.function, &c.gpu)
+		must(tb, err)
+		calls = append(calls, c)
+	}
+	return calls
+}
+
+func median(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
+}
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+func percent(part, whole time.Duration) float64 { return 100 * part.Seconds() / whole.Seconds() }
