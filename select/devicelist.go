@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"vramrun/internal/gpu"
 )
@@ -19,9 +20,10 @@ type deviceName struct {
 	uuid        string
 }
 
+// Compiled at first use, since most launches name no GPU.
 var (
-	rangePattern = regexp.MustCompile(`^(\d{1,4})(?:-(\d{1,4}))?$`)
-	uuidPattern  = regexp.MustCompile(`^(gpu-|mig-|mig-gpu-)?[0-9a-f][0-9a-f/-]*$`)
+	rangePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\d{1,4})(?:-(\d{1,4}))?$`) })
+	uuidPattern  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(gpu-|mig-|mig-gpu-)?[0-9a-f][0-9a-f/-]*$`) })
 )
 
 // ParseDeviceList reads indices, ranges and UUIDs, separated by commas.
@@ -39,7 +41,7 @@ func ParseDeviceList(text string) (DeviceList, error) {
 
 func parseDeviceName(text string) (deviceName, error) {
 	name := deviceName{text: text}
-	if ends := rangePattern.FindStringSubmatch(text); ends != nil {
+	if ends := rangePattern().FindStringSubmatch(text); ends != nil {
 		name.first, _ = strconv.Atoi(ends[1]) // the pattern allows only short numbers
 		name.last = name.first
 		if ends[2] != "" {
@@ -51,7 +53,7 @@ func parseDeviceName(text string) (deviceName, error) {
 		return name, nil
 	}
 	name.uuid = strings.ToLower(text)
-	parts := uuidPattern.FindStringSubmatch(name.uuid)
+	parts := uuidPattern().FindStringSubmatch(name.uuid)
 	if parts == nil || parts[1] == "" && len(text) < 4 {
 		return name, fmt.Errorf("%q is not a GPU; give indices (0,2), ranges (0-3) or UUIDs (GPU-8f3c…), as in nvidia-smi -L", text)
 	}

@@ -82,6 +82,7 @@ type ending struct {
 // Run carries out a command line, whose mistakes so far are in usage, and
 // returns the status to exit with.
 func Run(options cli.Options, usage error) launch.Status {
+	go ledger.Warm()
 	j := &job{
 		id: ledger.NewID(), options: options, supervisor: launch.NewSupervisor(),
 		voice: voice.New(os.Stderr, options.Level), ledger: ledger.At(options.LedgerDir),

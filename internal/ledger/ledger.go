@@ -8,11 +8,10 @@
 package ledger
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -57,11 +56,7 @@ func At(dir string) *Ledger {
 func (l *Ledger) Dir() string { return l.dir }
 
 // NewID returns an id for a job.
-func NewID() string {
-	var random [idLength / 2]byte
-	_, _ = rand.Read(random[:]) // documented never to fail
-	return hex.EncodeToString(random[:])
-}
+func NewID() string { return fmt.Sprintf("%0*x", idLength, rand.Uint64N(1<<(4*idLength))) }
 
 func validID(id string) bool {
 	return len(id) == idLength && strings.Trim(id, "0123456789abcdef") == ""

@@ -1,8 +1,8 @@
 package units
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -14,21 +14,16 @@ const (
 	maxDuration = 100 * 365 * day
 )
 
-var (
-	secondsPattern = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)$`)
-	daysPattern    = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)d(\d.*)?$`)
-)
-
 // ParseDuration reads Go's forms (90s, 1h30m), days (2d, 1d12h) and bare seconds.
 func ParseDuration(text string) (time.Duration, error) {
 	rest, days := strings.TrimSpace(text), 0.0
-	if secondsPattern.MatchString(rest) {
+	switch number, unit := cutNumber(rest); {
+	case number == "":
+	case unit == "":
 		rest += "s"
-	} else if parts := daysPattern.FindStringSubmatch(rest); parts != nil {
-		days, _ = strconv.ParseFloat(parts[1], 64) // out of range gives +Inf, refused below
-		if rest = parts[2]; rest == "" {
-			rest = "0"
-		}
+	case unit == "d" || len(unit) > 1 && unit[0] == 'd' && unit[1] >= '0' && unit[1] <= '9':
+		days, _ = strconv.ParseFloat(number, 64) // out of range gives +Inf, refused below
+		rest = cmp.Or(unit[1:], "0")
 	}
 	duration, err := time.ParseDuration(rest)
 	switch {

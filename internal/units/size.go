@@ -5,7 +5,6 @@ package units
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 )
@@ -28,19 +27,23 @@ type Size struct {
 	Percent float64
 }
 
-var (
-	sizePattern = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) *([a-z%]*)$`)
-	unitPattern = regexp.MustCompile(`^([kmgt])i?b?$`)
-	unitBytes   = map[string]int64{"k": KiB, "m": MiB, "g": GiB, "t": TiB}
-)
+// cutNumber splits off a leading decimal, or returns "" for it. Compiling a regexp would cost every launch more.
+func cutNumber(text string) (number, rest string) {
+	const digits = "0123456789"
+	rest = strings.TrimLeft(strings.TrimPrefix(strings.TrimLeft(text, digits), "."), digits)
+	if number = text[:len(text)-len(rest)]; number == "." {
+		return "", text
+	}
+	return number, rest
+}
 
 // ParseSize reads forms such as 20G, 20GiB, "1.5 GB", 512M and 50%.
 func ParseSize(text string) (Size, error) {
-	parts := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
-	if parts == nil {
+	digits, unit := cutNumber(strings.ToLower(strings.TrimSpace(text)))
+	unit = strings.TrimLeft(unit, " ")
+	if digits == "" || strings.ContainsFunc(unit, func(r rune) bool { return r != '%' && (r < 'a' || r > 'z') }) {
 		return Size{}, fmt.Errorf("%q is not a size; write one like 20G, 1.5G, 512M or 50%%", text)
 	}
-	digits, unit := parts[1], parts[2]
 	number, err := strconv.ParseFloat(digits, 64)
 	switch {
 	case err != nil:
@@ -54,11 +57,11 @@ func ParseSize(text string) (Size, error) {
 	case unit == "%":
 		return Size{Percent: number}, nil
 	}
-	prefix := unitPattern.FindStringSubmatch(unit)
-	if prefix == nil {
+	multiple, known := map[string]int64{"k": KiB, "m": MiB, "g": GiB, "t": TiB}[strings.TrimSuffix(strings.TrimSuffix(unit, "b"), "i")]
+	if !known {
 		return Size{}, fmt.Errorf("%q has an unknown unit; use K, M, G, T or %%", text)
 	}
-	bytes := math.Ceil(number * float64(unitBytes[prefix[1]]))
+	bytes := math.Ceil(number * float64(multiple))
 	if bytes > float64(MaxBytes) {
 		return Size{}, fmt.Errorf("%q is too large a size", text)
 	}
