@@ -7,6 +7,7 @@ import (
 
 	"vramrun/internal/batch"
 	"vramrun/internal/cli"
+	"vramrun/internal/cli/completion"
 	"vramrun/internal/job"
 	"vramrun/internal/status"
 	"vramrun/internal/voice"
@@ -28,6 +29,8 @@ func run(options cli.Options, err error) launch.Status {
 		err = status.Show(options)
 	case options.Mode == cli.ShowDoctor:
 		err = status.Doctor(options)
+	case options.Mode == cli.ShowCompletion:
+		_, err = os.Stdout.WriteString(completion.Script(options.Shell))
 	case options.Mode == cli.ShowVersion:
 		_, err = os.Stdout.WriteString(cli.Version() + "\n")
 	default:

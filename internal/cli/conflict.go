@@ -38,12 +38,13 @@ func (p *parser) loser(a, b string) string {
 	}
 }
 
-var modeFlags = map[Mode]string{RunBatch: "batch", ShowStatus: "status", ShowDoctor: "doctor"}
+var modeFlags = map[Mode]string{RunBatch: "batch", ShowStatus: "status", ShowDoctor: "doctor", ShowCompletion: "completion"}
 
 // modeOptions are the options of each mode that runs no job.
 var modeOptions = map[Mode][]string{
-	ShowStatus: {"status", "json", "watch", "interval", "quiet", "verbose"},
-	ShowDoctor: {"doctor", "json", "quiet", "verbose"},
+	ShowStatus:     {"status", "json", "watch", "interval", "quiet", "verbose"},
+	ShowDoctor:     {"doctor", "json", "quiet", "verbose"},
+	ShowCompletion: {"completion"},
 }
 
 // checkMode refuses a flag that would have no effect.

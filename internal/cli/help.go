@@ -5,58 +5,48 @@ import (
 	"strings"
 )
 
-const version = "0.1.0"
-
-// commit is set by the linker.
-var commit string
-
-// Version is the line that --version prints.
-func Version() string {
-	if commit == "" {
-		return "vramrun " + version
-	}
-	return fmt.Sprintf("vramrun %s (%s)", version, commit)
-}
-
-const helpHead = `Usage: vramrun [OPTION]... [--] [NAME=VALUE]... COMMAND [ARG]...
-       vramrun --status | --doctor
-Wait for a GPU with enough memory, book it, and run COMMAND there.
-
-  vramrun python train.py                  an idle GPU, whole
-  vramrun -m 20G -l 24G python train.py    book 20 GiB; stop the job above 24
-  vramrun -n 2 -m 40G torchrun train.py    two GPUs at once
-`
+const helpWidth = 80
 
 const helpFoot = `
-SIZE is like 20G, 512M or 50%; DURATION like 30s, 10m or 2d. Options have
-variables too: --mem is VRAMRUN_MEM. The exit status is the command's, or 75 the
-wait ran out, 122 a finding, 123 the ceiling, 125 our error, 126/127 can't run.
+SIZE is like 20G or 50%, DURATION like 30s or 2d. --mem is also VRAMRUN_MEM, and
+so on. Exit status: the command's, or 75 wait ran out, 122 finding, 123 ceiling,
+125 our error, 126/127 can't run. Every option is explained in: man vramrun
 `
 
 // Help is the text that --help prints.
 func Help() string {
 	var text strings.Builder
-	text.WriteString(helpHead)
-	for _, g := range groups {
-		fmt.Fprintf(&text, "\n%s:\n", g.title)
-		for _, o := range g.options {
-			help := o.help
-			if o.choices != nil {
-				help += ": " + strings.Join(o.choices, "|")
+	fmt.Fprintf(&text, "Usage: vramrun %s\n", strings.Join(Synopsis(), "\n       vramrun "))
+	text.WriteString("Wait for a GPU with enough memory, book it, and run COMMAND there.\n\n")
+	for _, e := range Examples() {
+		fmt.Fprintf(&text, "  %-40s %s\n", e.Command, e.Meaning)
+	}
+	text.WriteString("\n")
+	for _, section := range Reference() {
+		fmt.Fprintf(&text, "%s:\n", section.Title)
+		var minor []string
+		for _, e := range section.Entries {
+			usage := strings.TrimSpace(strings.Join(e.Spellings(), ", ") + " " + e.Value)
+			if e.Minor {
+				minor = append(minor, usage)
+			} else {
+				fmt.Fprintf(&text, "  %-20s %s\n", usage, e.Help)
 			}
-			fmt.Fprintf(&text, "  %-21s %s\n", o.synopsis(), help)
 		}
+		text.WriteString(fill(minor))
 	}
 	return text.String() + helpFoot
 }
 
-func (o option) synopsis() string {
-	text := "--" + o.name
-	if o.short != "" {
-		text = "-" + o.short + ", " + text
+// fill puts as many items on each line as fit.
+func fill(items []string) string {
+	var lines string
+	for len(items) > 0 {
+		line := "  " + items[0]
+		for items = items[1:]; len(items) > 0 && len(line+"   "+items[0]) <= helpWidth; items = items[1:] {
+			line += "   " + items[0]
+		}
+		lines += line + "\n"
 	}
-	if o.choices != nil {
-		return text + " HOW"
-	}
-	return strings.TrimSpace(text + " " + o.value)
+	return lines
 }

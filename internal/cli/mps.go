@@ -10,12 +10,12 @@ import (
 )
 
 var mpsGroup = group{"MPS", []option{
-	{name: "mps", help: "run as an MPS client; the next three imply it",
+	{name: "mps", help: "run as an MPS client; the other MPS options imply it",
 		set: func(o *Options, text string) (err error) { o.MPS, err = parseSwitch(text); return }},
-	{name: "mps-threads", value: "PCT", help: "the share of the GPU's threads to use", set: setMPSThreads},
-	{name: "mps-priority", choices: []string{"normal", "low"}, help: "its kernels' priority",
+	{name: "mps-threads", value: "PCT", minor: true, help: "the share of the GPU's threads to use", set: setMPSThreads},
+	{name: "mps-priority", choices: []string{"normal", "low"}, minor: true, help: "the priority of the job's kernels",
 		set: func(o *Options, text string) error { o.MPSSettings.Priority = text; return nil }},
-	{name: "mps-per-context", help: "let each context choose its share",
+	{name: "mps-per-context", minor: true, help: "let each context choose its share",
 		set: func(o *Options, text string) (err error) { o.MPSSettings.PerContext, err = parseSwitch(text); return }},
 }}
 

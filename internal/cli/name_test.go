@@ -20,11 +20,3 @@ func TestDefaultNameShowsOnlyProgramAndScript(t *testing.T) {
 		}
 	}
 }
-
-func TestHelpFitsEightyColumns(t *testing.T) {
-	for line := range strings.SplitSeq(Help(), "\n") {
-		if len(line) > 80 {
-			t.Errorf("%d columns: %s", len(line), line)
-		}
-	}
-}

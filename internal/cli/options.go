@@ -1,5 +1,5 @@
 // Package cli turns the command line and the VRAMRUN_ variables into Options.
-// One table (table.go) describes every option, for parsing and for help.
+// One table (table.go) describes every option, for parsing, help, completion and the man page.
 package cli
 
 import (
@@ -22,6 +22,7 @@ const (
 	RunBatch
 	ShowStatus
 	ShowDoctor
+	ShowCompletion
 	ShowVersion
 	ShowHelp
 )
@@ -78,6 +79,8 @@ type Options struct {
 	Level               voice.Level
 
 	JSON, Watch bool
+	// Shell is the one that --completion names.
+	Shell string
 
 	Batch BatchOptions
 	// Flags are the options given on the command line, in order.

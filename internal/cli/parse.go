@@ -34,7 +34,7 @@ func Parse(args []string, getenv func(string) string) (Options, error) {
 	p := &parser{options: defaults(), sources: map[string]source{}}
 	flags, words, syntaxErr := split(args)
 	// The variables tune runs, and a bad one must not keep anybody from --doctor.
-	inspecting := slices.ContainsFunc(flags, func(f flagUse) bool { return f.name == "status" || f.name == "doctor" })
+	inspecting := slices.ContainsFunc(flags, func(f flagUse) bool { return f.name == "status" || f.name == "doctor" || f.name == "completion" })
 	for _, o := range allOptions() {
 		flagged := slices.ContainsFunc(flags, func(f flagUse) bool { return f.name == o.name })
 		if text := getenv(o.variable()); text != "" && o.reach != flagOnly && !flagged && !inspecting {
@@ -48,7 +48,9 @@ func Parse(args []string, getenv func(string) string) (Options, error) {
 	if p.options.Mode == ShowHelp || p.options.Mode == ShowVersion {
 		return p.options, nil
 	}
-	p.readSettings(getenv)
+	if p.options.Mode != ShowCompletion {
+		p.readSettings(getenv)
+	}
 	p.reconcile()
 	p.checkMode()
 	p.checkBatch()
@@ -71,6 +73,9 @@ func (p *parser) apply(o option, text string, from source) {
 		err = fmt.Errorf("%q is not one of %s", text, strings.Join(o.choices, ", "))
 	} else {
 		err = o.set(&p.options, text)
+	}
+	if o.name == "completion" {
+		p.options.Mode = max(p.options.Mode, ShowCompletion) // even for an unknown shell, no command is missing
 	}
 	p.sources[o.name] = from
 	if err != nil {

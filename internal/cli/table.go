@@ -21,12 +21,14 @@ const (
 
 type option struct {
 	name, short string
-	// value names the argument in help. A switch has none.
+	// value names the argument in help, and FILE, DIR and KINDS say how to complete it. A switch has none.
 	value   string
 	choices []string
 	help    string
-	reach   reach
-	set     func(*Options, string) error
+	// minor options are only named in --help, so that it fits a screen.
+	minor bool
+	reach reach
+	set   func(*Options, string) error
 }
 
 func (o option) variable() string {
@@ -40,21 +42,21 @@ type group struct {
 
 var groups = []group{
 	{"Choosing GPUs", []option{
-		{name: "mem", short: "m", value: "SIZE", reach: private, help: "memory to book on each GPU, or auto (default: a whole GPU)", set: setMem},
+		{name: "mem", short: "m", value: "SIZE", reach: private, help: "memory to book on each GPU, or auto (default: all of it)", set: setMem},
 		{name: "gpus", short: "n", value: "N", reach: private, help: "how many GPUs, or all (default 1)", set: setGPUs},
-		{name: "devices", short: "d", value: "LIST", help: "only these: indices, ranges or UUIDs",
+		{name: "devices", short: "d", value: "LIST", help: "only these GPUs: indices, ranges or UUIDs",
 			set: func(o *Options, text string) (err error) { o.Devices, err = selector.ParseDeviceList(text); return }},
-		{name: "model", value: "TEXT", help: "only GPUs whose name contains TEXT",
+		{name: "model", value: "TEXT", minor: true, help: "only GPUs whose name contains TEXT",
 			set: func(o *Options, text string) (err error) { o.Model, err = nonEmpty(text); return }},
-		{name: "exclusive", help: "an idle GPU, held whole, even with --mem",
+		{name: "exclusive", minor: true, help: "an idle GPU, held whole, even with --mem",
 			set: func(o *Options, text string) (err error) { o.Exclusive, err = parseSwitch(text); return }},
-		{name: "policy", choices: []string{"spread", "pack"}, help: "most room first, or the tightest fit",
+		{name: "policy", choices: []string{"spread", "pack"}, minor: true, help: "most room first, or the tightest fit",
 			set: func(o *Options, text string) error { o.Pack = text == "pack"; return nil }},
 		{name: "wait", short: "w", value: "DURATION", help: "give up after this long; 0 doesn't wait",
 			set: func(o *Options, text string) (err error) { o.Wait, err = units.ParseDuration(text); return }},
 		{name: "cpu-fallback", help: "run anyway on a machine with no GPU",
 			set: func(o *Options, text string) (err error) { o.CPUFallback, err = parseSwitch(text); return }},
-		{name: "ids", choices: []string{"auto", "index", "uuid"}, help: "how CUDA_VISIBLE_DEVICES names the GPUs",
+		{name: "ids", choices: []string{"auto", "index", "uuid"}, minor: true, help: "how CUDA_VISIBLE_DEVICES names the GPUs",
 			set: func(o *Options, text string) error { o.IDs = IDStyle(text); return nil }},
 		{name: "dry-run", help: "print the command's variables; book nothing",
 			set: func(o *Options, text string) (err error) { o.DryRun, err = parseSwitch(text); return }},
@@ -62,42 +64,44 @@ var groups = []group{
 	{"Ceiling and checks", []option{
 		{name: "limit", short: "l", value: "SIZE", reach: private, help: "ceiling on each GPU; alone, also the --mem",
 			set: func(o *Options, text string) (err error) { o.Limit, err = units.ParseSize(text); return }},
-		{name: "enforce", choices: []string{"auto", "alloc", "poll", "warn"}, help: "how the ceiling is held",
+		{name: "enforce", choices: []string{"auto", "alloc", "poll", "warn"}, minor: true, help: "how the ceiling is held",
 			set: func(o *Options, text string) error { o.Enforce = guard.Mode(text); return nil }},
-		{name: "grace", value: "DURATION", help: "from TERM to KILL when stopping a job (5s)",
+		{name: "grace", value: "DURATION", minor: true, help: "from TERM to KILL when stopping a job (5s)",
 			set: func(o *Options, text string) (err error) { o.Grace, err = units.ParseDuration(text); return }},
-		{name: "interval", value: "DURATION", help: "between samples (default: adaptive)",
+		{name: "interval", value: "DURATION", minor: true, help: "between samples (default: adaptive)",
 			set: func(o *Options, text string) (err error) { o.Interval, err = positiveDuration(text); return }},
-		{name: "idle-after", value: "DURATION", help: "when unused memory becomes a finding (10m)",
+		{name: "idle-after", value: "DURATION", minor: true, help: "when unused memory becomes a finding (10m)",
 			set: func(o *Options, text string) (err error) { o.IdleAfter, err = positiveDuration(text); return }},
 		{name: "reap", help: "stop what the command leaves holding GPU memory",
 			set: func(o *Options, text string) (err error) { o.Reap, err = parseSwitch(text); return }},
 		{name: "fail-on", value: "KINDS", help: "exit 122 on these findings", set: addKinds(func(o *Options) *watch.Kinds { return &o.FailOn })},
-		{name: "stop-on", value: "KINDS", help: "stop the job on these, and exit 122", set: addKinds(func(o *Options) *watch.Kinds { return &o.StopOn })},
-		{name: "ignore", value: "KINDS", help: "say nothing of these", set: addKinds(func(o *Options) *watch.Kinds { return &o.Ignore })},
+		{name: "stop-on", value: "KINDS", minor: true, help: "stop the job on these findings, and exit 122", set: addKinds(func(o *Options) *watch.Kinds { return &o.StopOn })},
+		{name: "ignore", value: "KINDS", minor: true, help: "say nothing of these findings", set: addKinds(func(o *Options) *watch.Kinds { return &o.Ignore })},
 	}},
 	mpsGroup,
 	{"Output", []option{
 		{name: "report", value: "FILE", reach: private, help: "write the result as JSON; %j is the job's id",
 			set: func(o *Options, text string) (err error) { o.Report, err = nonEmpty(text); return }},
-		{name: "trace", value: "FILE", reach: private, help: "stream the samples as CSV",
+		{name: "trace", value: "FILE", reach: private, minor: true, help: "stream the samples as CSV",
 			set: func(o *Options, text string) (err error) { o.Trace, err = nonEmpty(text); return }},
 		{name: "plot", value: "FILE", reach: private, help: "draw memory over time as SVG",
 			set: func(o *Options, text string) (err error) { o.Plot, err = nonEmpty(text); return }},
-		{name: "name", value: "TEXT", help: "what other users see (default: program and script)", set: setName},
-		{name: "quiet", short: "q", help: "errors only", set: setLevel(voice.Quiet)},
-		{name: "verbose", short: "v", help: "also the reason for each choice", set: setLevel(voice.Verbose)},
+		{name: "name", value: "TEXT", minor: true, help: "what other users see (default: program and script)", set: setName},
+		{name: "quiet", short: "q", minor: true, help: "errors only", set: setLevel(voice.Quiet)},
+		{name: "verbose", short: "v", minor: true, help: "also the reason for each choice", set: setLevel(voice.Verbose)},
 	}},
 	batchGroup,
 	{"Instead of a command", []option{
 		{name: "status", reach: flagOnly, help: "show the GPUs, who holds what, and the queue", set: setMode(ShowStatus)},
 		{name: "doctor", reach: flagOnly, help: "check this machine, with a remedy for each problem", set: setMode(ShowDoctor)},
-		{name: "json", reach: flagOnly, help: "either of those as JSON",
+		{name: "json", reach: flagOnly, minor: true, help: "--status or --doctor as JSON",
 			set: func(o *Options, text string) (err error) { o.JSON, err = parseSwitch(text); return }},
-		{name: "watch", reach: flagOnly, help: "keep refreshing --status",
+		{name: "watch", reach: flagOnly, minor: true, help: "keep refreshing --status",
 			set: func(o *Options, text string) (err error) { o.Watch, err = parseSwitch(text); return }},
-		{name: "help", short: "h", reach: flagOnly, help: "show this help", set: setMode(ShowHelp)},
-		{name: "version", reach: flagOnly, help: "show the version", set: setMode(ShowVersion)},
+		{name: "completion", value: "SHELL", choices: []string{"bash", "zsh", "fish"}, reach: flagOnly, minor: true, help: "print the shell's completion script",
+			set: func(o *Options, text string) error { o.Shell = text; return nil }},
+		{name: "help", short: "h", reach: flagOnly, minor: true, help: "show a summary of the options", set: setMode(ShowHelp)},
+		{name: "version", reach: flagOnly, minor: true, help: "show the version and the commit", set: setMode(ShowVersion)},
 	}},
 }
 

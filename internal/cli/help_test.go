@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestHelpFitsAScreen(t *testing.T) {
+	lines := strings.Split(strings.TrimSuffix(Help(), "\n"), "\n")
+	if len(lines) > 45 {
+		t.Errorf("the help has %d lines; mark an option as minor", len(lines))
+	}
+	for _, line := range lines {
+		if len(line) > 80 {
+			t.Errorf("%d columns: %s", len(line), line)
+		}
+	}
+}
+
+func TestHelpListsEveryOptionAfterTheExamples(t *testing.T) {
+	_, listing, _ := strings.Cut(Help(), Examples()[len(Examples())-1].Meaning)
+	var words []string
+	for line := range strings.Lines(listing) {
+		if strings.HasPrefix(line, "  -") {
+			words = append(words, strings.Fields(line)...)
+		}
+	}
+	for _, o := range allOptions() {
+		if !slices.Contains(words, "--"+o.name) || o.short != "" && !slices.Contains(words, "-"+o.short+",") {
+			t.Errorf("--%s is missing", o.name)
+		}
+	}
+}
+
+func TestExamplesParse(t *testing.T) {
+	for _, e := range Examples() {
+		if _, err := Parse(strings.Fields(e.Command)[1:], func(string) string { return "" }); err != nil {
+			t.Errorf("%s: %v", e.Command, err)
+		}
+	}
+}

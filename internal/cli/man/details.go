@@ -1,0 +1,24 @@
+package main
+
+// details adds to an option's one line of help, where that is not enough.
+var details = map[string]string{
+	"mem": "Give it as nvidia-smi would show it, context included. With auto, it comes from this command's earlier peaks. " +
+		"With neither this nor --limit, vramrun waits for an idle GPU and holds it whole.",
+	"gpus":         "They are granted all at once.",
+	"devices":      "Indices are nvidia-smi's, as in 0-3,6, and a UUID's prefix will do.",
+	"model":        "Case does not matter.",
+	"policy":       "The default is spread.",
+	"wait":         "By default the wait has no end.",
+	"cpu-fallback": "A broken driver is still an error.",
+	"ids":          "The default, auto, gives indices, except where one could mean another card.",
+	"dry-run":      "They come as shell assignments. The status is 75 if the command would have to wait.",
+	"limit":        "It covers the command's whole process tree, and may not be below --mem.",
+	"enforce": "With poll, a job that is sampled above it is stopped. With alloc, a preloaded library also refuses the allocation " +
+		"that would cross it. With warn, there is only a finding. The default, auto, polls.",
+	"fail-on": "This applies if the command otherwise succeeded.",
+	"trace":   "In the path, %j is the job's id.",
+	"plot":    "In the path, %j is the job's id.",
+	"name":    "It appears in --status. The command's other arguments never do.",
+	"doctor":  "The status is 125 if a job could not run.",
+	"watch":   "It does so every second, or every --interval.",
+}

@@ -1,0 +1,43 @@
+package cli
+
+import "runtime/debug"
+
+// Release is the version without the commit.
+const Release = "0.1.0"
+
+// commit is set by the linker.
+var commit string
+
+// Version is the line that --version prints.
+func Version() string {
+	id := commit
+	if id == "" {
+		id = stampedCommit()
+	}
+	if id == "" {
+		return "vramrun " + Release
+	}
+	return "vramrun " + Release + " (" + id + ")"
+}
+
+// stampedCommit is what a plain go build in a clone records.
+func stampedCommit() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return ""
+	}
+	const shortLength = 7
+	var id, suffix string
+	for _, s := range info.Settings {
+		switch {
+		case s.Key == "vcs.revision":
+			id = s.Value[:min(shortLength, len(s.Value))]
+		case s.Key == "vcs.modified" && s.Value == "true":
+			suffix = "-dirty"
+		}
+	}
+	if id == "" {
+		return ""
+	}
+	return id + suffix
+}
