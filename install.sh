@@ -2,12 +2,22 @@
 # Builds vramrun from this source tree and installs it.
 set -eu
 
+# Paths are relative to the prefix, and have no spaces. The binary comes last,
+# so that it is replaced only if all else went well.
+files="share/man/man1/vramrun.1 share/bash-completion/completions/vramrun
+share/zsh/site-functions/_vramrun share/fish/vendor_completions.d/vramrun.fish bin/vramrun"
+# The receipt marks an installation as this script's, and lists the directories that it made.
+receipt=share/vramrun/installed
+
 usage() {
 	cat <<EOF
-usage: install.sh [--prefix DIR]
+usage: install.sh [--prefix DIR] [--uninstall]
 
-Builds vramrun and installs it as DIR/bin/vramrun. DIR is /usr/local for root,
-and ~/.local otherwise. It needs Go and a C compiler, but no NVIDIA software.
+Builds vramrun and installs it as DIR/bin/vramrun, with its man page and shell
+completion under DIR/share. DIR is /usr/local for root, and ~/.local otherwise.
+It needs Go and a C compiler, but no NVIDIA software.
+
+--uninstall removes what was installed in DIR, and needs neither.
 EOF
 }
 
@@ -70,7 +80,38 @@ check_compiler() {
 	fi
 }
 
+# make_directory PATH: adds each directory that it makes to $made, the latest first.
+make_directory() {
+	[ ! -d "$prefix/$1" ] || return 0
+	case $1 in */*) make_directory "${1%/*}" || return ;; esac
+	mkdir -- "$prefix/$1" && made="$1 $made"
+}
+
+# remove_directories PATH...: one that holds anything else stays.
+remove_directories() {
+	for directory; do
+		rmdir -- "$prefix/$directory" 2>/dev/null || true
+	done
+}
+
+cannot_write() {
+	fail "cannot write to $1" "hint: choose another place with --prefix DIR, or run this as root"
+}
+
+uninstall() {
+	[ -f "$prefix/$receipt" ] ||
+		fail "install.sh has installed nothing in ${prefix:-/}" "hint: give the --prefix that it was installed with"
+	made=$(cat -- "$prefix/$receipt")
+	for file in $files $receipt; do
+		rm -f -- "$prefix/$file" || fail "vramrun is not fully removed" "hint: run this as the user who installed it"
+	done
+	# shellcheck disable=SC2086 # a list
+	remove_directories $made
+	say "removed vramrun from ${prefix:-/}"
+}
+
 prefix=
+uninstalling=false
 while [ $# -gt 0 ]; do
 	case $1 in
 	--prefix=?*) prefix=${1#*=} ;;
@@ -81,6 +122,7 @@ while [ $# -gt 0 ]; do
 		prefix=$2
 		shift
 		;;
+	--uninstall) uninstalling=true ;;
 	-h | --help)
 		usage
 		exit
@@ -98,7 +140,13 @@ case $prefix in
 /*) ;;
 *) prefix=$PWD/$prefix ;;
 esac
-bin=${prefix%/}/bin
+prefix=${prefix%/}
+bin=$prefix/bin
+
+if $uninstalling; then
+	uninstall
+	exit
+fi
 
 [ "$(uname -s)" = Linux ] || fail "vramrun runs only on Linux"
 cd -- "$(dirname -- "$(readlink -f -- "$0")")"
@@ -109,36 +157,38 @@ check_go || ready=false
 check_compiler || ready=false
 $ready || exit 1
 
-[ ! -d "$bin/vramrun" ] || fail "$bin/vramrun is a directory"
-# Built beside its target, so that a rename replaces it: running copies carry on,
-# and nobody starts a half-written file.
-if ! (umask 022 && mkdir -p -- "$bin") 2>/dev/null || ! draft=$(mktemp -d "$bin/.vramrun.XXXXXX" 2>/dev/null); then
-	fail "cannot write to $bin" "hint: choose another place with --prefix DIR, or run this as root"
-fi
-trap 'rm -rf -- "$draft"' EXIT
+made=
+draft=
+clean_up() {
+	[ -z "$draft" ] || rm -rf -- "$draft"
+	# shellcheck disable=SC2086 # a list
+	remove_directories $made
+}
+trap clean_up EXIT
 trap 'exit 1' HUP INT TERM
 
-ldflags=
-if [ -e .git ] && commit=$(git rev-parse --short HEAD 2>/dev/null); then
-	ldflags="-X vramrun/internal/cli.commit=$commit"
-fi
+umask 022
+mkdir -p -- "$prefix/" 2>/dev/null || cannot_write "$prefix"
+for file in $files $receipt; do
+	[ ! -d "$prefix/$file" ] || fail "$prefix/$file is a directory"
+	if ! make_directory "${file%/*}" 2>/dev/null || [ ! -w "$prefix/${file%/*}" ]; then
+		cannot_write "$prefix/${file%/*}"
+	fi
+done
 
-overlay=$(guard/limiter/build.sh "$draft") || {
-	overlay=
+# Built beside its target, so that a rename replaces it: running copies carry on,
+# and nobody starts a half-written file.
+draft=$(mktemp -d "$bin/.vramrun.XXXXXX" 2>/dev/null) || cannot_write "$bin"
+packaging/tree.sh "$draft" || fail "nothing was installed"
+[ -f "$draft/limiter/overlay.json" ] ||
 	say "the allocation limiter could not be built, so --enforce alloc will not work; polling still does"
-}
 
-# go-nvml wraps every NVML function, deprecated or not, and leaves them unresolved
-# until the driver's library is loaded, which works only with lazy binding.
-CGO_ENABLED=1 \
-	CGO_CFLAGS="${CGO_CFLAGS:--O2 -g} -Wno-deprecated-declarations" \
-	CGO_LDFLAGS="${CGO_LDFLAGS:--O2 -g} -Wl,-z,lazy" \
-	go build -buildvcs=false -overlay "$overlay" -ldflags "$ldflags" -o "$draft/vramrun" . ||
-	fail "the build failed; nothing was installed"
-
-chmod 755 "$draft/vramrun"
-"$draft/vramrun" --version >/dev/null || fail "the new binary does not start; nothing was installed"
-mv -f -- "$draft/vramrun" "$bin/vramrun"
+earlier=$(cat -- "$prefix/$receipt" 2>/dev/null) || true
+echo "$made$earlier" >"$draft/receipt"
+mv -f -- "$draft/receipt" "$prefix/$receipt"
+for file in $files; do
+	mv -f -- "$draft/$file" "$prefix/$file"
+done
 
 say "installed $bin/vramrun"
 case :$PATH: in

@@ -1,4 +1,4 @@
-// Package installtest tests install.sh.
+// Package installtest tests install.sh, and the checks in packaging/. The packages themselves are tried by .ci/ship.sh.
 package installtest
 
 import (
@@ -16,7 +16,12 @@ import (
 // install runs the script in dir and returns its output and status.
 func install(t *testing.T, dir string, env []string, args ...string) (string, int) {
 	t.Helper()
-	cmd := exec.Command(filepath.Join(simtest.Root(t), "install.sh"), args...)
+	return runScript(t, "install.sh", dir, env, args...)
+}
+
+func runScript(t *testing.T, script, dir string, env []string, args ...string) (string, int) {
+	t.Helper()
+	cmd := exec.Command(filepath.Join(simtest.Root(t), script), args...)
 	cmd.Dir = dir
 	cmd.Env = append(cmd.Environ(), "CGO_CFLAGS=", "CGO_LDFLAGS=") // The script must quieten go-nvml itself.
 	cmd.Env = append(cmd.Env, env...)
@@ -46,7 +51,7 @@ func lookPath(t *testing.T, name string) string {
 func machineWith(t *testing.T, scripts map[string]string) []string {
 	t.Helper()
 	dir := t.TempDir()
-	for _, name := range strings.Fields("cat chmod dirname id mkdir mktemp mv readlink rm sed uname") {
+	for _, name := range strings.Fields("cat chmod dirname id mkdir mktemp mv readlink rm rmdir sed uname") {
 		if scripts[name] == "" {
 			must(t, os.Symlink(lookPath(t, name), filepath.Join(dir, name)))
 		}
@@ -90,6 +95,16 @@ func TestReplacesARunningBinary(t *testing.T) {
 	version, err := exec.Command(binary, "--version").Output()
 	if err != nil || !bytes.HasPrefix(version, []byte("vramrun")) || !bytes.Contains(version, bytes.TrimSpace(commit)) {
 		t.Errorf("--version: %q, %v; want vramrun and the commit %s", version, err, commit)
+	}
+	for path, want := range map[string]string{
+		"man/man1/vramrun.1":                     ".TH VRAMRUN 1",
+		"bash-completion/completions/vramrun":    "complete -F _vramrun",
+		"zsh/site-functions/_vramrun":            "#compdef vramrun",
+		"fish/vendor_completions.d/vramrun.fish": "complete -c vramrun",
+	} {
+		if text, err := os.ReadFile(filepath.Join(dir, "my tools", "share", path)); !bytes.Contains(text, []byte(want)) {
+			t.Errorf("%s lacks %q: %v", path, want, err)
+		}
 	}
 }
 
@@ -160,7 +175,7 @@ func TestFailureKeepsTheOldBinary(t *testing.T) {
 			if data, err := os.ReadFile(binary); string(data) != "old" {
 				t.Errorf("the old binary is now %q, %v", data, err)
 			}
-			wantOnlyBinary(t, filepath.Dir(binary))
+			wantTree(t, prefix, "bin", "bin/vramrun")
 		})
 	}
 }

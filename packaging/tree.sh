@@ -1,0 +1,44 @@
+#!/bin/sh
+# Builds what install.sh and the packages hold, as OUTDIR/bin and OUTDIR/share.
+# OUTDIR/limiter/overlay.json exists if the binary has the limiter beside it embedded.
+set -eu
+
+fail() {
+	echo "tree.sh: $1" >&2
+	exit 1
+}
+
+[ $# -eq 1 ] || fail "usage: $0 OUTDIR"
+umask 022
+mkdir -p -- "$1"
+out=$(CDPATH='' cd -- "$1" && pwd)
+CDPATH='' cd -- "$(dirname -- "$0")/.."
+share=$out/share
+mkdir -p "$out/bin" "$share/man/man1" "$share/bash-completion/completions" \
+	"$share/zsh/site-functions" "$share/fish/vendor_completions.d"
+
+# Go's own stamp would fail the build in a clone that another user owns.
+commit=
+if [ -e .git ] && commit=$(git rev-parse --short HEAD 2>/dev/null); then
+	[ -z "$(git --no-optional-locks status --porcelain)" ] || commit=$commit-dirty
+fi
+
+overlay=$(guard/limiter/build.sh "$out/limiter") || overlay=
+
+# go-nvml wraps every NVML function, deprecated or not, and leaves them unresolved
+# until the driver's library is loaded, which works only with lazy binding.
+export CGO_ENABLED=1
+export CGO_CFLAGS="${CGO_CFLAGS:--O2 -g} -Wno-deprecated-declarations"
+export CGO_LDFLAGS="${CGO_LDFLAGS:--O2 -g} -Wl,-z,lazy"
+vramrun=$out/bin/vramrun
+go build -buildvcs=false -overlay "$overlay" -ldflags "${GO_LDFLAGS:-} -X vramrun/internal/cli.commit=$commit" -o "$vramrun" . ||
+	fail "the build failed"
+go build -buildvcs=false -overlay "$overlay" -o "$out/man" ./internal/cli/man || fail "the build failed"
+chmod 755 "$vramrun" "$out/man"
+"$vramrun" --version >/dev/null || fail "the new binary does not start"
+
+"$out/man" >"$share/man/man1/vramrun.1"
+rm "$out/man"
+"$vramrun" --completion bash >"$share/bash-completion/completions/vramrun"
+"$vramrun" --completion zsh >"$share/zsh/site-functions/_vramrun"
+"$vramrun" --completion fish >"$share/fish/vendor_completions.d/vramrun.fish"
