@@ -42,7 +42,7 @@ type group struct {
 
 var groups = []group{
 	{"Choosing GPUs", []option{
-		{name: "mem", short: "m", value: "SIZE", reach: private, help: "memory to book on each GPU, or auto (default: all of it)", set: setMem},
+		{name: "mem", short: "m", value: "SIZE", reach: private, help: "memory to book on each GPU, or auto (default: whole GPU)", set: setMem},
 		{name: "gpus", short: "n", value: "N", reach: private, help: "how many GPUs, or all (default 1)", set: setGPUs},
 		{name: "devices", short: "d", value: "LIST", help: "only these GPUs: indices, ranges or UUIDs",
 			set: func(o *Options, text string) (err error) { o.Devices, err = selector.ParseDeviceList(text); return }},
