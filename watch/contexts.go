@@ -89,7 +89,9 @@ func (d *contexts) follow(sample Sample) {
 				d.least[uuid] = holder.Bytes
 			}
 			t := track{bytes: holder.Bytes, peak: max(before.peak, holder.Bytes), bareSince: sample.At}
-			mayWork := holder.Working || anonymousWork && !t.emptied() && holder.Bytes > largest/4
+			// Where nothing is told of work, only giving memory back shows that a small process is done.
+			unseenWork := anonymousWork || usage.Activity == Untold && !t.emptied()
+			mayWork := holder.Working || unseenWork && holder.Bytes > largest/4
 			t.bare = !mayWork && !holder.Gone && d.isContext(uuid, t)
 			switch {
 			case t.bare && before.bare:

@@ -30,6 +30,7 @@ func faultyTraces() map[string]fault {
 	return map[string]fault{
 		"three emptied processes, briefly":  {trace{length: 12 * sec, processes: emptiers(3, 731)}, Contexts, 12 * sec, `^3 processes .* about 731 MiB each and 2.1 GiB in all`},
 		"three emptied processes, for long": {trace{length: 9 * mins, processes: emptiers(3, 731)}, Contexts, 70 * sec, `2.1 GiB in all`},
+		"three emptied processes under MIG": {trace{length: 12 * sec, untold: true, processes: emptiers(3, 731)}, Contexts, 12 * sec, `2.1 GiB in all`},
 		"small contexts":                    {trace{length: 20 * sec, processes: emptiers(4, 104)}, Contexts, 20 * sec, `416 MiB in all`},
 		"large contexts":                    {trace{length: 20 * sec, processes: emptiers(2, 1600)}, Contexts, 20 * sec, `3.1 GiB in all`},
 		"contexts that kernels have enlarged, leaving in turn": {trace{length: 20 * sec, processes: ranks(3, func(rank int) process {

@@ -86,6 +86,10 @@ func healthyTraces() map[string]trace {
 		"memory that is freed a moment after the exit": {length: mins, processes: trainer(flat(9000)), remains: Remains{Sample: Sample{GPUs: []Usage{
 			{Device: deviceAt(0), Granted: true, Holders: []Holder{{PID: 100, Bytes: bytesOf(9000), Gone: true, Lingering: true}}},
 		}}}},
+		"small busy workers under MIG": {length: hour, untold: true, processes: ranks(6, func(int) process { return process{held: starts(sec, 500, flat(800))} })},
+		"small busy workers after a spike, work unnamed": {length: hour, anonymous: true, processes: ranks(3, func(int) process {
+			return process{held: starts(sec, 500, flat(1800).then(5*sec, flat(800)))}
+		})},
 		"one failed reading": {length: mins, processes: trainer(flat(9000)), doubt: func(t time.Duration) *Doubt {
 			if t >= 30*sec && t < 30*sec+sec/2 {
 				return &Doubt{Cause: "an unknown error"}
