@@ -60,7 +60,10 @@ func faultyTraces() map[string]fault {
 		"a step at every epoch":                      {trace{length: 8 * hour, processes: trainer(rising(10000, 500, 10*mins).inBlocks(500))}, Growth, 2 * hour, `an hour`},
 		"a climb under a sawtooth":                   {trace{length: 4 * hour, processes: trainer(rising(10000, 80, mins).plus(every(30*sec, rising(0, 6000, 30*sec))))}, Growth, 30 * mins, `a minute`},
 		"a climb under noise and spikes":             {trace{length: 8 * hour, processes: trainer(rising(10000, 50, mins).plus(noise(3, 3000)).plus(pulse(15*mins, mins, 0, 15000)))}, Growth, hour, `rising by`},
-		"a climb under MIG":                          {trace{length: 2 * hour, untold: true, processes: trainer(rising(2000, 30, mins))}, Growth, 45 * mins, `a minute`},
+		"a worker that is left behind every minute": {trace{length: 30 * mins, processes: ranks(30, func(rank int) process {
+			return process{held: flat(absent).then(time.Duration(rank)*mins, flat(1500))}
+		})}, Growth, 12 * mins, `a minute`},
+		"a climb under MIG": {trace{length: 2 * hour, untold: true, processes: trainer(rising(2000, 30, mins))}, Growth, 45 * mins, `a minute`},
 
 		"a pipeline on one card": {trace{length: hour, gpus: 2, processes: trainer(flat(40960))}, UnusedDevice, 70 * sec, `^GPU 1 has stayed empty \(0 MiB\) while GPU 0 filled to 40 GiB`},
 		"a bare context on the other card": {trace{length: hour, gpus: 2, processes: append(trainer(flat(40960)), process{pid: 100, gpu: 1, held: flat(731), works: resting})},

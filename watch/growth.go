@@ -30,8 +30,14 @@ type growth struct {
 type ascent struct {
 	latest   Usage
 	warmedAt time.Duration
+	// crew is the most processes that the job has had there, first at joinedAt.
+	crew     int
+	joinedAt time.Duration
 	scales   [scaleCount]scale
 }
+
+// atWork reports whether a climb is neither a model being loaded nor workers starting in turn.
+func (a *ascent) atWork(c climb) bool { return c.underLoad && c.began >= a.joinedAt }
 
 func (d *growth) Observe(sample Sample) []Finding {
 	for _, usage := range sample.GPUs {
@@ -43,6 +49,9 @@ func (d *growth) Observe(sample Sample) []Finding {
 		if a.latest = usage; hard {
 			a.warmedAt = min(a.warmedAt, sample.At+warmUp)
 		}
+		if crew := len(usage.live()); crew > a.crew {
+			a.crew, a.joinedAt = crew, sample.At
+		}
 		for i := range a.scales {
 			if !a.scales[i].add(sample.At, held, hard) {
 				continue
@@ -53,7 +62,7 @@ func (d *growth) Observe(sample Sample) []Finding {
 			}
 			// A curve that is levelling off under the ceiling would have slowed by now.
 			_, left := d.headroom(usage, c)
-			urgent := c.underLoad && c.length >= shortClimb && left <= 2*c.length
+			urgent := a.atWork(c) && c.length >= shortClimb && left <= 2*c.length
 			if urgent || c.length >= longClimb && c.began >= a.warmedAt {
 				return d.report(sample.At, usage, c, "will")
 			}
@@ -111,7 +120,7 @@ func (d *growth) Finish(ran time.Duration) []Finding {
 			s := &a.scales[i]
 			c, steady := s.climb()
 			toTheEnd := ran-s.open.began <= s.width+longestGap && a.latest.Held() > c.to+(c.to-c.from)/climbSteps
-			if steady && c.underLoad && toTheEnd && 3*c.length >= ran {
+			if steady && a.atWork(c) && toTheEnd && 3*c.length >= ran {
 				return d.report(ran, a.latest, c, "would")
 			}
 		}

@@ -90,6 +90,12 @@ func healthyTraces() map[string]trace {
 		"small busy workers after a spike, work unnamed": {length: hour, anonymous: true, processes: ranks(3, func(int) process {
 			return process{held: starts(sec, 500, flat(1800).then(5*sec, flat(800)))}
 		})},
+		"workers that start in turn on one GPU": {length: 10 * mins, processes: ranks(12, func(rank int) process {
+			return process{held: starts(time.Duration(rank)*4*sec, 500, flat(5500))}
+		})},
+		"a short run that ends as its last worker starts": {length: 23 * sec, processes: ranks(12, func(rank int) process {
+			return process{held: flat(absent).then(time.Duration(rank)*2*sec, flat(2000))}
+		})},
 		"one failed reading": {length: mins, processes: trainer(flat(9000)), doubt: func(t time.Duration) *Doubt {
 			if t >= 30*sec && t < 30*sec+sec/2 {
 				return &Doubt{Cause: "an unknown error"}
