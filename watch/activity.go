@@ -29,8 +29,21 @@ func (s *Sampler) readActivity(ctx context.Context, w *watched, listed []gpu.Pro
 		w.workMark, w.workers = workers.Until, workers.PIDs
 	}
 	if percent > 0 && len(w.workers) == 0 || slices.ContainsFunc(w.workers, s.mayWorkForJob) {
-		w.Activity, w.Utilization = Working, percent
+		w.Activity = Working
+		if !s.neighbourMayWork(w.workers, listed) {
+			w.Utilization = percent
+		}
 	}
+}
+
+// neighbourMayWork reports whether the GPU's load may be another program's. A desktop's is too light to matter.
+func (s *Sampler) neighbourMayWork(workers []int, listed []gpu.Process) bool {
+	unnamed := len(workers) == 0 || slices.ContainsFunc(workers, func(pid int) bool {
+		return s.sightings[pid] == nil || s.sightings[pid].server
+	})
+	return slices.ContainsFunc(listed, func(p gpu.Process) bool {
+		return !p.Graphics && !s.mayWorkForJob(p.PID) && (unnamed || slices.Contains(workers, p.PID))
+	})
 }
 
 func (s *Sampler) mayWorkForJob(pid int) bool {

@@ -29,7 +29,7 @@ type Usage struct {
 	Granted bool
 	Holders []Holder
 	// These are read less often than the holders. Memory is the whole GPU's, and
-	// so is Utilization, in percent, which is 0 unless the job is Working.
+	// so is Utilization, in percent, which is 0 unless the job alone is Working.
 	Memory      gpu.Memory
 	Activity    Activity
 	Utilization int
