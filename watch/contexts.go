@@ -23,7 +23,9 @@ const emptiedPatience = time.Minute
 
 // contexts finds processes that share a GPU and hold little but their contexts.
 type contexts struct {
+	job      Job
 	reported bool
+	last     time.Duration
 	// least is, by GPU, the smallest figure that a process kept for two samples.
 	least  map[string]int64
 	tracks map[seat]track
@@ -46,7 +48,7 @@ type track struct {
 
 func (t track) emptied() bool { return t.peak >= t.bytes+t.bytes/4 }
 
-func newContexts() *contexts { return &contexts{least: map[string]int64{}} }
+func newContexts(job Job) *contexts { return &contexts{job: job, least: map[string]int64{}} }
 
 func (d *contexts) Observe(sample Sample) []Finding {
 	if d.reported {
@@ -73,6 +75,8 @@ func (d *contexts) Observe(sample Sample) []Finding {
 }
 
 func (d *contexts) follow(sample Sample) {
+	unwatched := sample.At - d.last - d.job.watched(sample.At-d.last)
+	d.last = sample.At
 	var largest int64
 	for _, usage := range sample.GPUs {
 		for _, holder := range usage.Holders {
@@ -95,7 +99,7 @@ func (d *contexts) follow(sample Sample) {
 			t.bare = !mayWork && !holder.Gone && d.isContext(uuid, t)
 			switch {
 			case t.bare && before.bare:
-				t.bareSince = before.bareSince
+				t.bareSince = before.bareSince + unwatched
 			case before.bare && !t.bare && !holder.Gone && slices.Contains(d.longest.PIDs, holder.PID):
 				d.longest, d.longestLength = Finding{}, 0 // it was only a slow start
 			}

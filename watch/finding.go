@@ -82,7 +82,7 @@ type Detector interface {
 func Detectors(job Job) []Detector {
 	return []Detector{
 		&wrongDevice{job: job}, &unmeasured{job: job}, &overBooking{job: job}, &idle{lulls: Lulls{Job: job}},
-		&growth{job: job}, newContexts(), &unusedDevice{job: job, uses: map[string]use{}},
+		&growth{job: job}, newContexts(job), &unusedDevice{job: job, uses: map[string]use{}},
 	}
 }
 

@@ -96,6 +96,10 @@ func healthyTraces() map[string]trace {
 		"a short run that ends as its last worker starts": {length: 23 * sec, processes: ranks(12, func(rank int) process {
 			return process{held: flat(absent).then(time.Duration(rank)*2*sec, flat(2000))}
 		})},
+		"a pause while the ranks start": {length: hour, pause: pause{mins, hour}, processes: ranks(4, func(int) process {
+			return process{held: starts(3*sec, 731, flat(731).then(2*mins, flat(9000))), works: resting.then(2*mins, flat(100))}
+		})},
+		"a pause before the first use of the GPU": {length: hour, pause: pause{sec, hour}, processes: trainer(flat(9000))},
 		"one failed reading": {length: mins, processes: trainer(flat(9000)), doubt: func(t time.Duration) *Doubt {
 			if t >= 30*sec && t < 30*sec+sec/2 {
 				return &Doubt{Cause: "an unknown error"}

@@ -31,7 +31,11 @@ type trace struct {
 	untold, anonymous bool
 	doubt             func(time.Duration) *Doubt
 	remains           Remains
+	pause             pause
 }
+
+// pause is time under Ctrl-Z, in which neither the job nor vramrun runs.
+type pause struct{ at, length time.Duration }
 
 type process struct {
 	pid, gpu int
@@ -177,12 +181,15 @@ func (tr trace) findings() []Finding {
 	detectors := Detectors(tr.job())
 	for at := time.Duration(0); at < tr.length; at += max(Interval(at, false), min(at/2000, longestGap)) {
 		sample := tr.sample(at)
+		if at >= tr.pause.at {
+			sample.At += tr.pause.length
+		}
 		for _, detector := range detectors {
 			findings = append(findings, detector.Observe(sample)...)
 		}
 	}
 	for _, detector := range detectors {
-		findings = append(findings, detector.Finish(tr.length)...)
+		findings = append(findings, detector.Finish(tr.length+tr.pause.length)...)
 	}
 	return slices.Concat(findings, Leaks(tr.remains))
 }

@@ -23,8 +23,9 @@ type unusedDevice struct {
 	// settled is set once there is nothing more to say, or no way to be sure.
 	settled bool
 	uses    map[string]use
-	last    time.Duration
 	peak    int64
+	// last is the latest sample's time, and age how much of that was watched.
+	last, age time.Duration
 	// lopsided is how long some GPU has gone unused beside a used one, and
 	// steady how much of that, lately, the job has worked without growing.
 	lopsided, steady time.Duration
@@ -38,7 +39,7 @@ type use struct {
 
 func (d *unusedDevice) Observe(sample Sample) []Finding {
 	step := d.job.watched(sample.At - d.last)
-	d.last = sample.At
+	d.last, d.age = sample.At, d.age+step
 	strays := slices.ContainsFunc(sample.GPUs, func(u Usage) bool { return !u.Granted && u.Held() >= leastRealUse })
 	// Another finding explains either.
 	if d.settled = d.settled || strays || sample.Doubt != nil && sample.Held() == 0; d.settled {
@@ -62,7 +63,7 @@ func (d *unusedDevice) Observe(sample Sample) []Finding {
 
 	unused, busiest := d.unused()
 	switch {
-	case busiest.peak < leastRealUse && sample.At < untouchedPatience:
+	case busiest.peak < leastRealUse && d.age < untouchedPatience:
 		return nil
 	case len(unused) == 0:
 		d.lopsided, d.steady = 0, 0
