@@ -68,6 +68,12 @@ func faultyTraces() map[string]fault {
 		"a pipeline on one card": {trace{length: hour, gpus: 2, processes: trainer(flat(40960))}, UnusedDevice, 70 * sec, `^GPU 1 has stayed empty \(0 MiB\) while GPU 0 filled to 40 GiB`},
 		"a bare context on the other card": {trace{length: hour, gpus: 2, processes: append(trainer(flat(40960)), process{pid: 100, gpu: 1, held: flat(731), works: resting})},
 			UnusedDevice, 70 * sec, `^GPU 1 has stayed at a bare context \(731 MiB\) while GPU 0 filled to 40 GiB`},
+		"one of two, after a failed reading": {trace{length: hour, gpus: 2, processes: trainer(flat(9216)), doubt: func(t time.Duration) *Doubt {
+			if t >= 30*sec && t < 30*sec+sec/2 {
+				return &Doubt{Cause: "an unknown error"}
+			}
+			return nil
+		}}, UnusedDevice, 70 * sec, `^GPU 1`},
 		"one of four, briefly":     {trace{length: 10 * sec, gpus: 4, processes: trainer(flat(9216))}, UnusedDevice, 10 * sec, `^GPU 1 .* GPU 3 .* 9 GiB`},
 		"one of two, under MIG":    {trace{length: hour, gpus: 2, untold: true, processes: trainer(flat(9216))}, UnusedDevice, 70 * sec, `^GPU 1`},
 		"a fallback to the CPU":    {trace{length: 11 * sec}, UnusedDevice, 11 * sec, `has not used GPU 0 in 11s`},
@@ -108,5 +114,17 @@ func TestTimeUnderCtrlZIsNotIdleness(t *testing.T) {
 		if findings := detector.Observe(tr.sample(at)); findings != nil {
 			t.Errorf("got %+v", findings)
 		}
+	}
+}
+
+func TestAGPUThatCannotBeReadIsNotUnused(t *testing.T) {
+	tr := trace{length: hour, gpus: 2, processes: trainer(flat(9000)), doubt: func(at time.Duration) *Doubt {
+		if at < 5*sec {
+			return nil
+		}
+		return &Doubt{Cause: "no figures for GPU 1"}
+	}}
+	if findings := tr.findings(); len(findings) != 1 || findings[0].Kind != Unmeasured {
+		t.Errorf("got %+v", findings)
 	}
 }

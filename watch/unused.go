@@ -26,6 +26,8 @@ type unusedDevice struct {
 	peak    int64
 	// last is the latest sample's time, and age how much of that was watched.
 	last, age time.Duration
+	// sureAt is the time of the latest sample with no doubt.
+	sureAt time.Duration
 	// lopsided is how long some GPU has gone unused beside a used one, and
 	// steady how much of that, lately, the job has worked without growing.
 	lopsided, steady time.Duration
@@ -41,8 +43,12 @@ func (d *unusedDevice) Observe(sample Sample) []Finding {
 	step := d.job.watched(sample.At - d.last)
 	d.last, d.age = sample.At, d.age+step
 	strays := slices.ContainsFunc(sample.GPUs, func(u Usage) bool { return !u.Granted && u.Held() >= leastRealUse })
+	if sample.Doubt == nil {
+		d.sureAt = sample.At
+	}
+	blind := sample.Doubt != nil && (sample.Doubt.Certain || sample.Held() == 0 || sample.At-d.sureAt > doubtPatience)
 	// Another finding explains either.
-	if d.settled = d.settled || strays || sample.Doubt != nil && sample.Held() == 0; d.settled {
+	if d.settled = d.settled || strays || blind; d.settled {
 		return nil
 	}
 	working := false
