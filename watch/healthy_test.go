@@ -100,6 +100,9 @@ func healthyTraces() map[string]trace {
 			return process{held: starts(3*sec, 731, flat(731).then(2*mins, flat(9000))), works: resting.then(2*mins, flat(100))}
 		})},
 		"a pause before the first use of the GPU": {length: hour, pause: pause{sec, hour}, processes: trainer(flat(9000))},
+		"work between two samples that are far apart": {length: 15 * sec, interval: 8 * sec, processes: []process{
+			{pid: 100, held: starts(9*sec, 500, flat(9000))},
+		}},
 		"one failed reading": {length: mins, processes: trainer(flat(9000)), doubt: func(t time.Duration) *Doubt {
 			if t >= 30*sec && t < 30*sec+sec/2 {
 				return &Doubt{Cause: "an unknown error"}

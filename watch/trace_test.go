@@ -21,7 +21,8 @@ const (
 
 // trace is a synthetic run: what each process holds, in MiB, and when it works.
 type trace struct {
-	length time.Duration
+	// interval is --interval, or 0.
+	length, interval time.Duration
 	// gpus are granted (1 by default). Memory is booked and limited in MiB (the card, and none).
 	gpus          int
 	booked, limit float64
@@ -127,7 +128,7 @@ func bytesOf(mib float64) int64 { return int64(mib * float64(units.MiB)) }
 func deviceAt(index int) gpu.Device { return gpu.Device{Index: index, UUID: fmt.Sprint("GPU-", index)} }
 
 func (tr trace) job() Job {
-	job := Job{IdleAfter: 10 * mins, Visible: "0"}
+	job := Job{IdleAfter: 10 * mins, Visible: "0", Interval: tr.interval}
 	for index := range max(tr.gpus, 1) {
 		grant := Grant{Device: deviceAt(index), Booked: bytesOf(cardMiB), Limit: bytesOf(tr.limit)}
 		if tr.booked > 0 {
@@ -179,7 +180,7 @@ func (tr trace) sample(at time.Duration) Sample {
 func (tr trace) findings() []Finding {
 	var findings []Finding
 	detectors := Detectors(tr.job())
-	for at := time.Duration(0); at < tr.length; at += max(Interval(at, false), min(at/2000, longestGap)) {
+	for at := time.Duration(0); at < tr.length; at += max(tr.interval, Interval(at, false), min(at/2000, longestGap)) {
 		sample := tr.sample(at)
 		if at >= tr.pause.at {
 			sample.At += tr.pause.length

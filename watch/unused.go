@@ -16,6 +16,8 @@ const (
 	untouchedPatience = 30 * time.Minute
 	// briefWork is what setting up a context and its communicators may take.
 	briefWork = 3 * time.Second
+	// fewestSamples is how many it takes to say that a run had no use for a GPU.
+	fewestSamples = 5
 )
 
 type unusedDevice struct {
@@ -129,7 +131,7 @@ func (d *unusedDevice) report(at time.Duration) []Finding {
 }
 
 func (d *unusedDevice) Finish(ran time.Duration) []Finding {
-	if d.settled || ran < shortestJudged || ran-d.last > longestGap {
+	if d.settled || ran < max(shortestJudged, fewestSamples*d.job.Interval) || ran-d.last > longestGap {
 		return nil
 	}
 	return d.report(ran)
