@@ -128,3 +128,14 @@ func TestAGPUThatCannotBeReadIsNotUnused(t *testing.T) {
 		t.Errorf("got %+v", findings)
 	}
 }
+
+func TestALullKeepsItsSizeWhenTheCacheIsEmptiedAtTheEnd(t *testing.T) {
+	tr := trace{processes: []process{{pid: 100, held: flat(6144).then(8*sec, flat(300)), works: flat(100).then(sec, flat(0))}}}
+	lulls := Lulls{Job: tr.job()}
+	for at := time.Duration(0); at < 10*sec; at += sec / 2 {
+		lulls.Observe(tr.sample(at))
+	}
+	if lull := lulls.Longest; lull.Bytes != bytesOf(6144) || lull.Since != sec || lull.Length < 6*sec {
+		t.Errorf("got %+v", lull)
+	}
+}

@@ -31,7 +31,7 @@ func (l *Lulls) Observe(sample Sample) Lull {
 	switch {
 	case working || held < leastRealUse || held > l.held || sample.Doubt != nil: // loading a model is work too
 		l.current = Lull{}
-	case l.current.Bytes == 0:
+	case l.current.Bytes == 0 || held < l.held-l.held/10: // what is left after a large free is another lull
 		l.current = Lull{Since: sample.At, Bytes: held}
 	default:
 		l.current.Length += l.Job.watched(sample.At - l.last)
