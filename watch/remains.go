@@ -17,8 +17,10 @@ func (s *Sampler) Remains(ctx context.Context, at time.Duration) Remains {
 	}
 	s.read(ctx, at, true)
 	remains := Remains{Sample: Sample{At: at}, Phantoms: map[string][]Holder{}}
+	eldest := s.eldestHolder()
 	for _, survivor := range survivors {
-		if s.isKeeper(survivor) {
+		// One that is older than every holder was forked from none, and opened the device itself.
+		if survivor.Start >= eldest && s.isKeeper(survivor) {
 			remains.Keepers = append(remains.Keepers, Holder{PID: survivor.PID, Name: survivor.Name})
 		}
 	}
@@ -27,6 +29,23 @@ func (s *Sampler) Remains(ctx context.Context, at time.Duration) Remains {
 		remains.Phantoms[w.Device.UUID] = slices.Concat(w.phantoms, w.glimpsed)
 	}
 	return remains
+}
+
+// eldestHolder is when the first of the job's listed processes started, or 0 if that can't be known.
+func (s *Sampler) eldestHolder() uint64 {
+	var starts []uint64
+	for _, w := range s.gpus {
+		if w.Granted && w.err != nil || len(w.phantoms)+len(w.glimpsed) > 0 {
+			return 0
+		}
+		for _, holder := range w.Holders {
+			starts = append(starts, s.sightings[holder.PID].process.Start)
+		}
+	}
+	if len(starts) == 0 {
+		return 0
+	}
+	return slices.Min(starts)
 }
 
 // isKeeper reports whether a member has a GPU open without being listed. A
