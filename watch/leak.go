@@ -56,16 +56,17 @@ func Leaks(remains Remains) []Finding {
 		if len(dead) > 0 {
 			finding.Message += fmt.Sprintf("; nvidia-smi shows it under %s, which is no live process here, because a forked worker keeps the device open", NameHolders(dead))
 		}
-		finding.Hint = fmt.Sprintf("run `kill %s`, or add --reap next time", joinPIDs(finding.PIDs))
+		finding.Hint = fmt.Sprintf("run %s, or add --reap next time", KillCommand(finding.PIDs))
 		findings = append(findings, finding)
 	}
 	return findings
 }
 
-func joinPIDs(pids []int) string {
+// KillCommand is the command that stops these processes, quoted for a hint.
+func KillCommand(pids []int) string {
 	words := make([]string, len(pids))
 	for i, pid := range pids {
 		words[i] = strconv.Itoa(pid)
 	}
-	return strings.Join(words, " ")
+	return "`kill " + strings.Join(words, " ") + "`"
 }

@@ -45,8 +45,11 @@ func (m *monitor) checkLeaks(ctx context.Context) {
 		return
 	}
 	found, before := leaks, remains
-	if reap {
-		for i := range found {
+	for i := range found {
+		switch {
+		case reap && ctx.Err() != nil:
+			found[i].Hint = "a signal cut reaping short, so run " + watch.KillCommand(found[i].PIDs)
+		case reap:
 			found[i].Hint = "have the job stop its workers before it ends; this time vramrun does"
 		}
 	}
