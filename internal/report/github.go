@@ -71,5 +71,5 @@ func markdownText(text string) string {
 			out.WriteRune(r)
 		}
 	}
-	return out.String()
+	return strings.ReplaceAll(out.String(), "www.", "www&#46;")
 }
