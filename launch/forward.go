@@ -27,6 +27,9 @@ func (s *Supervisor) route(e event) {
 	if e.aboutUs() {
 		return
 	}
+	if s.running() && fatalByDefault(e.signal) {
+		s.command.signalled = true
+	}
 	resumed := false
 	switch e.signal {
 	case syscall.SIGTSTP:

@@ -32,6 +32,7 @@ type Process struct {
 	done       chan struct{}
 	status     Status
 	endedAt    time.Time
+	signalled  bool
 }
 
 // Start runs the command; a Supervisor runs only one. Errors are of type *Error.
@@ -108,6 +109,13 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 func (p *Process) Status() Status {
 	<-p.done
 	return p.status
+}
+
+// Signalled waits for the process to end, and reports whether a signal came
+// for it that would have killed it by default, even if it handled that.
+func (p *Process) Signalled() bool {
+	<-p.done
+	return p.signalled
 }
 
 // Signal sends sig to the process alone, or does nothing if it has ended.

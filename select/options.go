@@ -156,6 +156,9 @@ func (a *acquisition) measure(ctx context.Context, s *survey, r *reading) candid
 	if s.outer != nil {
 		share, _ := shareOn(s.outer.Booked, r.device.UUID)
 		c.capacity, ownsCard = share.Bytes, share.Whole
+		if least := a.request.Least; least > 0 && least <= c.capacity {
+			c.option.Bytes = min(option.Bytes, c.capacity)
+		}
 	} else {
 		if option.Bytes > r.memory.Free {
 			s.list(ctx, r) // only then can the desktop's share matter

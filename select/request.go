@@ -35,6 +35,8 @@ type Request struct {
 
 	// Mem is wanted on each GPU. Zero asks for an idle GPU, whole.
 	Mem units.Size
+	// Least is Mem without its headroom, which an outer grant may trim, or 0.
+	Least int64
 	// Limit is the job's ceiling, which no booking may exceed.
 	Limit units.Size
 	// MemYields has a Mem above the Limit come down to it, instead of failing.

@@ -14,7 +14,7 @@ echo "Building vramrun and the simulated driver..."
 
 unset CUDA_VISIBLE_DEVICES
 export PATH="$work/bin:$work/sim:$PATH" LD_LIBRARY_PATH="$work/sim"
-export VRAMSIM_DIR="$work" VRAMRUN_DIR="$work/ledger" XDG_STATE_HOME="$work/state"
+export VRAMSIM_DIR="$work" VRAMRUN_DIR="$work/ledger" XDG_STATE_HOME="$work/home"
 echo 'gpu name="Simulated 24GB" memory=24G' >"$work/machine"
 cd "$work"
 

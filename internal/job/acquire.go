@@ -123,7 +123,7 @@ func (j *job) request() selector.Request {
 	o := j.options
 	request := selector.Request{
 		ID: j.id, Name: o.Name, Outer: os.Getenv(jobVariable),
-		Mem: o.Mem, MemYields: o.MemYields, Exclusive: o.Exclusive, Count: o.GPUs, Pack: o.Pack, Wait: o.Wait,
+		Mem: o.Mem, Least: j.recalledPeak, MemYields: o.MemYields, Exclusive: o.Exclusive, Count: o.GPUs, Pack: o.Pack, Wait: o.Wait,
 		Devices: o.Devices, Model: o.Model, ByIndex: o.IDs == cli.IndexIDs,
 	}
 	request.OnQueued = j.tellBatchOfWait

@@ -27,6 +27,7 @@ func (j *job) execute(env launch.Env) ending {
 	if err != nil {
 		return failure(err)
 	}
+	j.process = process
 	m.start(process)
 	ctx, stopRefreshing := context.WithCancel(context.Background())
 	defer stopRefreshing()

@@ -38,6 +38,7 @@ func (j *job) recall() {
 		j.voice.Say("-m auto has no history of this command yet, so it takes an idle GPU whole")
 		return
 	}
+	j.recalledPeak = peak
 	j.options.Mem, j.options.MemYields = units.Size{Bytes: history.Booking(peak)}, !j.options.Limit.IsZero()
 	j.voice.Explain("-m auto is %s, from a highest recent peak of %s", j.options.Mem, units.Bytes(peak))
 }
@@ -63,7 +64,7 @@ func (j *job) highestPeak() int64 {
 
 // ranInFull reports whether the peak is all that the command needs.
 func (j *job) ranInFull(end ending) bool {
-	return end.outcome == report.Finished && end.status.Code == 0 && !j.measures.unmeasured && !j.measures.heldBack
+	return end.outcome == report.Finished && end.status.Code == 0 && !j.measures.unmeasured && !j.measures.heldBack && !j.process.Signalled()
 }
 
 // smallerBooking is a --mem that would have done, or 0 unless far more was booked.

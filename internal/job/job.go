@@ -46,12 +46,18 @@ type job struct {
 	path    string
 	outputs outputs
 
+	// recalledPeak is what --mem auto is based on, or 0.
+	recalledPeak int64
+
 	driver *gpu.Driver
 	// grant is empty for a run on the CPU.
 	grant selector.Grant
 	mps   mpsState
 	// limiter is nil unless allocations are refused at the ceiling.
 	limiter *limiter.Limiter
+
+	// process is nil until a watched command has started.
+	process *launch.Process
 
 	waited, ran time.Duration
 	measures    measures

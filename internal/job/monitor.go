@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"vramrun/guard"
-	"vramrun/internal/proc"
 	"vramrun/internal/report"
 	"vramrun/internal/units"
 	"vramrun/launch"
@@ -53,7 +52,7 @@ func (j *job) newMonitor(env launch.Env) *monitor {
 	}
 	ctx, cancel := context.WithTimeoutCause(context.Background(), driverPatience, errSlowDriver)
 	defer cancel()
-	tree := proc.NewTree(proc.Info.IsMPSDaemon) // other jobs may be its clients
+	tree := j.newTree()
 	return &monitor{
 		job: j, sampler: watch.NewSampler(ctx, j.driver, j.driver.Devices, facts, tree), detectors: watch.Detectors(facts),
 		ceiling: guard.NewCeiling(j.options.Enforce), stopper: &stopper{job: j, tree: tree},

@@ -34,6 +34,9 @@ func NewTree(exempt func(Info) bool) *Tree {
 	return t
 }
 
+// HadCompany reports whether there were descendants before the job, whose orphans we adopt too.
+func (t *Tree) HadCompany() bool { return len(t.earlier) > 0 }
+
 func (t *Tree) excludes(info Info) bool {
 	return t.earlier[info.ID] || t.exempt != nil && t.exempt(info)
 }

@@ -24,8 +24,8 @@ const soundMachine = "gpu\ngpu\ngpu"
 
 var driverFaults = []string{
 	"gpu error=lost\ngpu\ngpu",
-	"gpu\ngpu handle-error=unknown\ngpu",
-	"driver init=mismatch\n" + soundMachine,
+	"gpu\ngpu error=unknown error-in=nvmlDeviceGetMemoryInfo\ngpu",
+	"driver init=unknown\n" + soundMachine,
 	"driver hang=*\n" + soundMachine,
 	"driver hang=nvmlDeviceGetComputeRunningProcesses\n" + soundMachine,
 	"driver process-lists=unsupported\n" + soundMachine,
