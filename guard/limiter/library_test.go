@@ -21,6 +21,7 @@ var suite = []struct {
 	{"RoutesAndKinds", testRoutesAndKinds},
 	{"Uncharged", testUncharged},
 	{"Pools", testPools},
+	{"Capture", testCapture},
 	{"Contexts", testContexts},
 	{"ManyAllocations", testManyAllocations},
 	{"Race", testRace},
@@ -114,6 +115,16 @@ func testPools(t *testing.T, v variant) {
 	// These take more than can be known beforehand, and are taken back.
 	j.run("alloc 10230M kind pool alloc-fails 1M print-used 0 print-memory", "10230M", "free=10M total=10240M")
 	j.run("kind pitched-wide alloc-fails 10241M print-used 0 alloc 10G print-memory", "0M", "free=0M total=10240M")
+}
+
+// Capture forbids reading and trimming a pool, which the library does inside calls that it allows.
+func testCapture(t *testing.T, v variant) {
+	j := newJob(t, v, exactMachine, tenGiB())
+	j.run("kind async alloc 1G capture print-memory end-capture", "free=9216M total=10240M")
+	j.run("kind pool alloc 8G free capture kind handle alloc 9G end-capture")
+	if out, _ := j.gpujob("kind pool alloc 1G capture print-memory trim").CombinedOutput(); !strings.Contains(string(out), "error 900") {
+		t.Errorf("the thread's capture mode was not put back:\n%s", out)
+	}
 }
 
 func testContexts(t *testing.T, v variant) {

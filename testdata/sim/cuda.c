@@ -71,6 +71,8 @@ int cuGetErrorString(int error, const char **message) {
 	case CUDA_INVALID_DEVICE: *message = "invalid device ordinal"; break;
 	case CUDA_INVALID_CONTEXT: *message = "invalid device context"; break;
 	case CUDA_DRIVER_MISMATCH: *message = "driver and library do not match"; break;
+	case CUDA_CAPTURE_UNSUPPORTED: *message = "operation not permitted when stream is capturing"; break;
+	case CUDA_CAPTURE_INVALIDATED: *message = "operation failed due to a previous error during capture"; break;
 	case CUDA_UNKNOWN: *message = "unknown error"; break;
 	default: *message = NULL; return CUDA_INVALID_VALUE;
 	}

@@ -14,11 +14,14 @@ enum {
 	CUDA_INVALID_CONTEXT = 201,
 	CUDA_NOT_FOUND = 500,
 	CUDA_DRIVER_MISMATCH = 803,
+	CUDA_CAPTURE_UNSUPPORTED = 900,
+	CUDA_CAPTURE_INVALIDATED = 901,
 	CUDA_UNKNOWN = 999,
 };
 
 enum { LEGACY = 1, PER_THREAD = 2 }; // cuGetProcAddress's flags, and the handles of the two default streams.
 enum { ON_DEVICE = 1, ON_HOST = 2, PINNED = 1 };
+enum { CAPTURE_RELAXED = 2 };
 enum { POOL_THRESHOLD = 4, POOL_RESERVED = 5, POOL_USED = 7 };
 enum { FORMAT_BYTE = 0x01, FORMAT_HALF = 0x10, FORMAT_FLOAT = 0x20, ARRAY_LAYERED = 0x01, ARRAY_SPARSE = 0x40 };
 
@@ -103,6 +106,8 @@ struct shape {
 	X(cuStreamSynchronize, cuStreamSynchronize, 2000, LEGACY, void *) \
 	X(cuStreamSynchronize_ptsz, cuStreamSynchronize, 7000, PER_THREAD, void *) \
 	X(cuStreamBeginCapture_v2, cuStreamBeginCapture, 10010, LEGACY, void *, int) \
+	X(cuStreamEndCapture, cuStreamEndCapture, 10000, LEGACY, void *, void **) \
+	X(cuThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode, 10010, LEGACY, int *) \
 	X(cuStreamIsCapturing, cuStreamIsCapturing, 10000, LEGACY, void *, int *)
 
 #define DECLARE(symbol, name, version, flag, ...) EXPORT int symbol(__VA_ARGS__);

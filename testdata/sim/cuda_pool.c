@@ -22,7 +22,15 @@ struct piece {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct pool *pools, *defaults[MAX_DEVICES];
 static struct piece *pieces;
-static _Thread_local bool capturing[1 + PER_THREAD];
+static _Thread_local bool capturing[1 + PER_THREAD], capture_spoilt;
+static _Thread_local int capture_mode;
+
+// A call that capture forbids fails, and so does the capture.
+static bool spoils_capture(void) {
+	bool forbidden = (capturing[LEGACY] || capturing[PER_THREAD]) && capture_mode != CAPTURE_RELAXED;
+	capture_spoilt |= forbidden;
+	return forbidden;
+}
 
 static uint64_t in_grains(uint64_t bytes) { return (bytes + GRAIN - 1) / GRAIN * GRAIN; }
 
@@ -89,6 +97,7 @@ int cuMemPoolCreate(cuda_pool *pool, const struct properties *p) {
 
 int cuMemPoolTrimTo(cuda_pool pool, size_t keep) {
 	REQUIRE_INIT();
+	REQUIRE(!spoils_capture(), CUDA_CAPTURE_UNSUPPORTED);
 	pthread_mutex_lock(&mutex);
 	shrink(pool, keep);
 	pthread_mutex_unlock(&mutex);
@@ -103,6 +112,7 @@ int cuMemPoolDestroy(cuda_pool pool) {
 
 int cuMemPoolGetAttribute(cuda_pool pool, int attribute, void *value) {
 	REQUIRE_INIT();
+	REQUIRE(!spoils_capture(), CUDA_CAPTURE_UNSUPPORTED);
 	REQUIRE(attribute == POOL_RESERVED || attribute == POOL_USED, CUDA_INVALID_VALUE);
 	pthread_mutex_lock(&mutex);
 	*(uint64_t *)value = attribute == POOL_RESERVED ? pool->reserved : pool->used;
@@ -167,6 +177,14 @@ int cuStreamIsCapturing(void *stream, int *status) {
 	return CUDA_SUCCESS;
 }
 
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+	REQUIRE_INIT();
+	int before = capture_mode;
+	capture_mode = *mode;
+	*mode = before;
+	return CUDA_SUCCESS;
+}
+
 int cuCtxSynchronize(void) {
 	REQUIRE_CONTEXT();
 	pools_shrink(false);
@@ -179,6 +197,13 @@ int cuStreamBeginCapture_v2(void *stream, int mode) {
 	REQUIRE_CONTEXT();
 	*capture_of(stream) = true;
 	return CUDA_SUCCESS;
+}
+
+int cuStreamEndCapture(void *stream, void **graph) {
+	REQUIRE_CONTEXT();
+	bool spoilt = capture_spoilt;
+	*capture_of(stream) = capture_spoilt = false;
+	return spoilt ? CUDA_CAPTURE_INVALIDATED : CUDA_SUCCESS;
 }
 
 int cuStreamSynchronize(void *stream) { return cuCtxSynchronize(); }

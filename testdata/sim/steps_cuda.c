@@ -134,6 +134,8 @@ static void capture(char **args) {
 	check(cuStreamBeginCapture_v2((void *)(uintptr_t)route->flag, 0), "capture");
 }
 
+static void end_capture(char **args) { check(cuStreamEndCapture((void *)(uintptr_t)route->flag, &(void *){0}), "end-capture"); }
+
 static void new_context(char **args) { check(CU(cuCtxCreate_v2)(&own_context, 0, open_device(ordinal)), "new-context"); }
 
 static void destroy_context(char **args) {
@@ -206,6 +208,7 @@ const struct step cuda_steps[] = {
 	{"trim", "", trim},
 	{"destroy-pool", "", destroy_pool},
 	{"capture", "", capture},
+	{"end-capture", "", end_capture},
 	{"new-context", "", new_context},
 	{"destroy-context", "", destroy_context},
 	{"retain-context", "", retain_context},

@@ -10,6 +10,7 @@
 enum { CUDA_SUCCESS = 0, CUDA_OUT_OF_MEMORY = 2, CUDA_NOT_FOUND = 500 };
 enum { LEGACY = 1, PER_THREAD = 2 }; // cuGetProcAddress's flags, and the handles of the two default streams.
 enum { LOCATION_DEVICE = 1, TYPE_PINNED = 1 };
+enum { CAPTURE_RELAXED = 2 };
 enum { POOL_RESERVED = 5, POOL_USED = 7 };
 enum { ARRAY_LAYERED = 0x01, ARRAY_CUBEMAP = 0x04, ARRAY_SPARSE = 0x40, ARRAY_DEFERRED = 0x80 };
 
@@ -90,6 +91,7 @@ struct shape {
 	X(cuCtxPopCurrent_v2, void **) \
 	X(cuStreamGetCtx, void *, void **) \
 	X(cuStreamIsCapturing, void *, int *) \
+	X(cuThreadExchangeStreamCaptureMode, int *) \
 	X(cuMemPoolGetAttribute, void *, int, void *)
 
 #define DECLARE_HOOK(symbol, name, version, flag, ...) EXPORT int symbol(__VA_ARGS__);

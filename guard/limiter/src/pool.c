@@ -26,9 +26,24 @@ static struct pool **find(void *handle) {
 	return link;
 }
 
+// Outside relaxed mode, reading or trimming a pool ruins any graph that the program is capturing.
+static int exchange_capture_mode(int mode) {
+	REAL(cuThreadExchangeStreamCaptureMode)(&mode);
+	return mode;
+}
+
 static int64_t attribute(const struct pool *p, int which, int64_t otherwise) {
 	uint64_t bytes;
-	return REAL(cuMemPoolGetAttribute)(p->handle, which, &bytes) == CUDA_SUCCESS ? bounded(bytes) : otherwise;
+	int mode = exchange_capture_mode(CAPTURE_RELAXED);
+	int result = REAL(cuMemPoolGetAttribute)(p->handle, which, &bytes);
+	exchange_capture_mode(mode);
+	return result == CUDA_SUCCESS ? bounded(bytes) : otherwise;
+}
+
+static void trim_to(void *handle, int64_t keep) {
+	int mode = exchange_capture_mode(CAPTURE_RELAXED);
+	REAL(cuMemPoolTrimTo)(handle, keep);
+	exchange_capture_mode(mode);
 }
 
 // settle makes the charge what is reserved, given that `claimed` more is already held for it.
@@ -50,7 +65,7 @@ static bool trim(struct account *a, const struct pool *spared) {
 	for (struct pool *p = pools; p; p = p->next) {
 		int64_t before = p->charged;
 		if (p != spared && p->account == a && before > 0) {
-			REAL(cuMemPoolTrimTo)(p->handle, 0);
+			trim_to(p->handle, 0);
 			refresh(p);
 			shrank |= p->charged < before;
 		}
@@ -113,7 +128,7 @@ static void take_back(const struct pool_request *r, int64_t keep) {
 	REAL(cuMemFreeAsync)(*r->address, r->explicit_stream);
 	*r->address = 0;
 	REAL(cuStreamSynchronize)(r->explicit_stream);
-	REAL(cuMemPoolTrimTo)(r->pool, keep);
+	trim_to(r->pool, keep);
 	pools_refresh();
 }
 
