@@ -21,6 +21,8 @@ var suite = []struct {
 	{"RoutesAndKinds", testRoutesAndKinds},
 	{"Uncharged", testUncharged},
 	{"Pools", testPools},
+	{"PoolGetters", testPoolGetters},
+	{"Synchronisation", testSynchronisation},
 	{"Capture", testCapture},
 	{"Contexts", testContexts},
 	{"ManyAllocations", testManyAllocations},
@@ -64,6 +66,8 @@ func TestSanitizers(t *testing.T) {
 }
 
 var routes = strings.Fields("linked linked-ptsz dlsym dlsym-ptsz proc-address-v1 proc-address ptsz")
+
+var mainRoutes = []string{"linked", "dlsym", "proc-address"}
 
 func testRoutesAndKinds(t *testing.T, v variant) {
 	kinds := strings.Fields("plain plain-async-free pitched array array3d mipmap handle mapped retained async default-pool pool")
@@ -117,6 +121,29 @@ func testPools(t *testing.T, v variant) {
 	j.run("kind pitched-wide alloc-fails 10241M print-used 0 alloc 10G print-memory", "0M", "free=0M total=10240M")
 }
 
+// Each is a new process, so nothing but the getter can have told the library of the pool.
+func testPoolGetters(t *testing.T, v variant) {
+	j := newJob(t, v, exactMachine, tenGiB())
+	for _, route := range mainRoutes {
+		for _, kind := range []string{"default-pool", "located-pool", "located-default-pool"} {
+			j.run("via " + route + " kind " + kind + " alloc 10G alloc-fails 1")
+		}
+	}
+}
+
+// The room is asked for by a sibling, since the process's own next call would notice the release anyway.
+func testSynchronisation(t *testing.T, v variant) {
+	j := newJob(t, v, exactMachine, tenGiB())
+	for _, route := range mainRoutes {
+		for _, step := range []string{"sync", "sync-event", "sync-context", "sync-context-v1"} {
+			sibling := j.start(j.gpujob(fmt.Sprintf("via %[1]s kind async alloc 8G free %[2]s print ready await %[1]s%[2]s", route, step)))
+			j.run("alloc 10G")
+			j.machine.Touch(route + step)
+			must(t, sibling.Wait())
+		}
+	}
+}
+
 // Capture forbids reading and trimming a pool, which the library does inside calls that it allows.
 func testCapture(t *testing.T, v variant) {
 	j := newJob(t, v, exactMachine, tenGiB())
@@ -130,10 +157,13 @@ func testCapture(t *testing.T, v variant) {
 func testContexts(t *testing.T, v variant) {
 	j := newJob(t, v, exactMachine, tenGiB())
 	const fill = " kind handle alloc 1G kind pool alloc 1G kind plain alloc 2G kind array alloc 2G "
-	for _, route := range []string{"linked", "dlsym", "proc-address"} {
+	for _, route := range mainRoutes {
 		for script, free := range map[string]string{
 			fill + "reset-context":                               "8192M",
 			fill + "release-context":                             "8192M",
+			fill + "reset-context-v1":                            "8192M",
+			fill + "release-context-v1":                          "8192M",
+			"alloc 1G new-context" + fill + "destroy-context-v1": "7168M",
 			fill + "retain-context release-context":              "4096M",
 			"alloc 1G new-context" + fill + "destroy-context":    "7168M",
 			"alloc 1G device 1 alloc 1G reset-context device 0 ": "9216M",

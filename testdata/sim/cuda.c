@@ -216,6 +216,10 @@ int cuCtxDestroy_v2(cuda_context context) {
 	return CUDA_SUCCESS;
 }
 
+int cuCtxDestroy(cuda_context context) { return cuCtxDestroy_v2(context); }
+int cuDevicePrimaryCtxRelease(int device) { return cuDevicePrimaryCtxRelease_v2(device); }
+int cuDevicePrimaryCtxReset(int device) { return cuDevicePrimaryCtxReset_v2(device); }
+
 int cuCtxGetCurrent(cuda_context *context) {
 	REQUIRE_INIT();
 	*context = current;

@@ -28,6 +28,10 @@ enum { FORMAT_BYTE = 0x01, FORMAT_HALF = 0x10, FORMAT_FLOAT = 0x20, ARRAY_LAYERE
 typedef struct context *cuda_context;
 typedef struct pool *cuda_pool;
 
+struct location {
+	int type, id;
+};
+
 // How the properties of an allocation and of a pool both begin.
 struct properties {
 	int type, handle_types, location, id;
@@ -57,15 +61,20 @@ struct shape {
 	X(cuDeviceGetName, cuDeviceGetName, 2000, LEGACY, char *, int, int) \
 	X(cuDeviceTotalMem_v2, cuDeviceTotalMem, 3020, LEGACY, size_t *, int) \
 	X(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, 7000, LEGACY, cuda_context *, int) \
+	X(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000, LEGACY, int) \
 	X(cuDevicePrimaryCtxRelease_v2, cuDevicePrimaryCtxRelease, 11000, LEGACY, int) \
+	X(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 7000, LEGACY, int) \
 	X(cuDevicePrimaryCtxReset_v2, cuDevicePrimaryCtxReset, 11000, LEGACY, int) \
 	X(cuDevicePrimaryCtxGetState, cuDevicePrimaryCtxGetState, 7000, LEGACY, int, unsigned *, int *) \
 	X(cuCtxCreate_v2, cuCtxCreate, 3020, LEGACY, cuda_context *, unsigned, int) \
+	X(cuCtxDestroy, cuCtxDestroy, 2000, LEGACY, cuda_context) \
 	X(cuCtxDestroy_v2, cuCtxDestroy, 4000, LEGACY, cuda_context) \
 	X(cuCtxSetCurrent, cuCtxSetCurrent, 4000, LEGACY, cuda_context) \
 	X(cuCtxGetCurrent, cuCtxGetCurrent, 4000, LEGACY, cuda_context *) \
 	X(cuCtxGetDevice, cuCtxGetDevice, 2000, LEGACY, int *) \
 	X(cuCtxSynchronize, cuCtxSynchronize, 2000, LEGACY, void) \
+	X(cuCtxSynchronize_v2, cuCtxSynchronize, 13000, LEGACY, cuda_context) \
+	X(cuEventSynchronize, cuEventSynchronize, 2000, LEGACY, void *) \
 	X(cuModuleLoadData, cuModuleLoadData, 2000, LEGACY, void **, const void *) \
 	X(cuModuleUnload, cuModuleUnload, 2000, LEGACY, void *) \
 	X(cuLaunchKernel, cuLaunchKernel, 4000, LEGACY, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, void **) \
@@ -91,6 +100,8 @@ struct shape {
 	X(cuMemUnmap, cuMemUnmap, 10020, LEGACY, uint64_t, size_t) \
 	X(cuDeviceGetMemPool, cuDeviceGetMemPool, 11020, LEGACY, cuda_pool *, int) \
 	X(cuDeviceGetDefaultMemPool, cuDeviceGetDefaultMemPool, 11020, LEGACY, cuda_pool *, int) \
+	X(cuMemGetMemPool, cuMemGetMemPool, 13000, LEGACY, cuda_pool *, struct location *, int) \
+	X(cuMemGetDefaultMemPool, cuMemGetDefaultMemPool, 13000, LEGACY, cuda_pool *, struct location *, int) \
 	X(cuMemPoolCreate, cuMemPoolCreate, 11020, LEGACY, cuda_pool *, const struct properties *) \
 	X(cuMemPoolDestroy, cuMemPoolDestroy, 11020, LEGACY, cuda_pool) \
 	X(cuMemPoolTrimTo, cuMemPoolTrimTo, 11020, LEGACY, cuda_pool, size_t) \

@@ -86,6 +86,13 @@ int cuDeviceGetDefaultMemPool(cuda_pool *pool, int device) {
 
 int cuDeviceGetMemPool(cuda_pool *pool, int device) { return cuDeviceGetDefaultMemPool(pool, device); }
 
+int cuMemGetDefaultMemPool(cuda_pool *pool, struct location *location, int type) {
+	REQUIRE(location->type == ON_DEVICE && type == PINNED, CUDA_INVALID_VALUE);
+	return cuDeviceGetDefaultMemPool(pool, location->id);
+}
+
+int cuMemGetMemPool(cuda_pool *pool, struct location *location, int type) { return cuMemGetDefaultMemPool(pool, location, type); }
+
 int cuMemPoolCreate(cuda_pool *pool, const struct properties *p) {
 	REQUIRE_INIT();
 	REQUIRE(p->location != ON_DEVICE || is_device(p->id), CUDA_INVALID_DEVICE);
@@ -209,6 +216,10 @@ int cuStreamEndCapture(void *stream, void **graph) {
 int cuStreamSynchronize(void *stream) { return cuCtxSynchronize(); }
 
 int cuStreamSynchronize_ptsz(void *stream) { return cuCtxSynchronize(); }
+
+int cuCtxSynchronize_v2(cuda_context context) { return cuCtxSynchronize(); }
+
+int cuEventSynchronize(void *event) { return cuCtxSynchronize(); }
 
 int cuStreamGetCtx(void *stream, cuda_context *context) {
 	REQUIRE_CONTEXT();

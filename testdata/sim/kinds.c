@@ -108,6 +108,15 @@ static int default_pool(struct allocation *a) {
 	return from(found, a);
 }
 
+static int located(__typeof__(cuMemGetMemPool) *get, struct allocation *a) {
+	cuda_pool found;
+	check(get(&found, &(struct location){ON_DEVICE, a->ordinal}, PINNED), "getting a location's pool");
+	return from(found, a);
+}
+
+static int located_pool(struct allocation *a) { return located(CU(cuMemGetMemPool), a); }
+static int located_default_pool(struct allocation *a) { return located(CU(cuMemGetDefaultMemPool), a); }
+
 static int host_pool(struct allocation *a) {
 	cuda_pool made;
 	check(CU(cuMemPoolCreate)(&made, &on_host), "cuMemPoolCreate");
@@ -128,6 +137,8 @@ const struct kind kinds[] = {
 	{"async", async, free_async, false},
 	{"default-pool", default_pool, free_async, false},
 	{"pool", pool, free_async, false},
+	{"located-pool", located_pool, free_async, false},
+	{"located-default-pool", located_default_pool, free_async, false},
 	{"managed", managed, free_plain, false},
 	{"module", module, free_module, false},
 	{"host", host, free_host, false},

@@ -125,6 +125,12 @@ static void synchronize(char **args) {
 	check(CU(cuStreamSynchronize)(NULL), "sync");
 }
 
+static void sync_event(char **args) { check(CU(cuEventSynchronize)(NULL), "sync-event"); }
+
+static void sync_context(char **args) { check(CU(cuCtxSynchronize_v2)(NULL), "sync-context"); }
+
+static void sync_context_v1(char **args) { check(CU(cuCtxSynchronize)(), "sync-context-v1"); }
+
 static void trim(char **args) { check(CU(cuMemPoolTrimTo)(own_pool(open_device(ordinal)), 0), "trim"); }
 
 static void destroy_pool(char **args) { check(destroy_own_pool(open_device(ordinal)), "destroy-pool"); }
@@ -152,6 +158,15 @@ static void retain_context(char **args) {
 static void release_context(char **args) { check(CU(cuDevicePrimaryCtxRelease_v2)(open_device(ordinal)), "release-context"); }
 
 static void reset_context(char **args) { check(CU(cuDevicePrimaryCtxReset_v2)(open_device(ordinal)), "reset-context"); }
+
+static void destroy_context_v1(char **args) {
+	check(CU(cuCtxDestroy)(own_context), "destroy-context-v1");
+	own_context = NULL;
+}
+
+static void release_context_v1(char **args) { check(CU(cuDevicePrimaryCtxRelease)(open_device(ordinal)), "release-context-v1"); }
+
+static void reset_context_v1(char **args) { check(CU(cuDevicePrimaryCtxReset)(open_device(ordinal)), "reset-context-v1"); }
 
 static void work(char **args) {
 	enter_context();
@@ -205,6 +220,9 @@ const struct step cuda_steps[] = {
 	{"kind", "a", choose_kind},
 	{"via", "r", via},
 	{"sync", "", synchronize},
+	{"sync-event", "", sync_event},
+	{"sync-context", "", sync_context},
+	{"sync-context-v1", "", sync_context_v1},
 	{"trim", "", trim},
 	{"destroy-pool", "", destroy_pool},
 	{"capture", "", capture},
@@ -214,6 +232,9 @@ const struct step cuda_steps[] = {
 	{"retain-context", "", retain_context},
 	{"release-context", "", release_context},
 	{"reset-context", "", reset_context},
+	{"destroy-context-v1", "", destroy_context_v1},
+	{"release-context-v1", "", release_context_v1},
+	{"reset-context-v1", "", reset_context_v1},
 	{"work", "d", work},
 	{"work-until", "t", work_until},
 	{"print-device", "", print_device},
