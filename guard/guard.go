@@ -37,6 +37,14 @@ const (
 	sustained    = 2 * time.Second
 )
 
+// Slack is how far over a limit the mode lets a job stay.
+func (m Mode) Slack(limit int64) int64 {
+	if m != Alloc {
+		return 0
+	}
+	return max(limit/slackDivisor, leastSlack)
+}
+
 // Ceiling judges the samples of one job.
 type Ceiling struct {
 	mode      Mode
@@ -67,7 +75,7 @@ func (c *Ceiling) over(at time.Duration, uuid string, held, limit int64) bool {
 	if c.mode != Alloc {
 		return held > limit
 	}
-	if held-limit <= max(limit/slackDivisor, leastSlack) {
+	if held-limit <= c.mode.Slack(limit) {
 		delete(c.overSince, uuid)
 		return false
 	}

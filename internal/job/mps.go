@@ -178,7 +178,9 @@ func (j *job) mpsVariables() []string {
 	var limits []mps.Limit
 	for _, slot := range j.grant.Slots {
 		if !j.options.Limit.IsZero() && j.options.Enforce != guard.Warn {
-			limits = append(limits, mps.Limit{UUID: slot.UUID, Bytes: j.options.Limit.Of(slot.Memory.Usable)})
+			// Without the slack, the driver would fail a module that loads on top of a full cache.
+			limit := j.options.Limit.Of(slot.Memory.Usable)
+			limits = append(limits, mps.Limit{UUID: slot.UUID, Bytes: limit + j.options.Enforce.Slack(limit)})
 		}
 	}
 	variables := j.options.MPSSettings.Variables(limits)
