@@ -30,11 +30,16 @@ type mpsState struct {
 	lease  *mps.Lease
 }
 
+// mpsTool looks on the command's PATH, and then on vramrun's own.
 func (j *job) mpsTool() (mps.Tool, error) {
-	return mps.Locate(j.env, func(ctx context.Context, args, env []string, stdin string) (string, int, error) {
+	run := func(ctx context.Context, args, env []string, stdin string) (string, int, error) {
 		output, status, err := j.supervisor.RunHelper(ctx, launch.Command{Path: args[0], Args: args, Env: env}, stdin)
 		return output, status.Code, err
-	}, j.options.DriverTimeout)
+	}
+	if tool, err := mps.Locate(j.env, run, j.options.DriverTimeout); err == nil {
+		return tool, nil
+	}
+	return mps.Locate(os.Environ(), run, j.options.DriverTimeout)
 }
 
 func (j *job) inheritedPipeDir() string {
@@ -198,17 +203,4 @@ func (j *job) leaveMPS() {
 	if err := j.interruptibly(j.mps.lease.End); err != nil {
 		j.voice.WarnOnce("mps daemon", "the MPS daemon in %s is left for the next --mps job: %v", j.mps.daemon.Dir(), err)
 	}
-}
-
-// detachClients is also for a job that became a client without --mps.
-func (j *job) detachClients(ids []proc.ID) {
-	tool, err := j.mpsTool()
-	if err != nil {
-		return
-	}
-	pipeDir := j.inheritedPipeDir()
-	if j.mps.daemon != nil {
-		pipeDir = j.mps.daemon.PipeDir
-	}
-	tool.Detach(context.Background(), ids, pipeDir, j.voice)
 }

@@ -3,8 +3,10 @@ package job
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
+	"vramrun/internal/mps"
 	"vramrun/internal/proc"
 	"vramrun/internal/report"
 	"vramrun/watch"
@@ -78,4 +80,17 @@ func (s *stopper) members() []proc.ID {
 		ids = append(ids, member.ID)
 	}
 	return ids
+}
+
+// detachClients is also for a job that became an MPS client without --mps.
+func (j *job) detachClients(ids []proc.ID) {
+	pipeDir := j.inheritedPipeDir()
+	if j.mps.daemon != nil {
+		pipeDir = j.mps.daemon.PipeDir
+	}
+	if tool, err := j.mpsTool(); err == nil {
+		tool.Detach(context.Background(), ids, pipeDir, j.voice)
+	} else if mps.Ambient(pipeDir) && slices.ContainsFunc(ids, func(id proc.ID) bool { return !proc.OffGPU(id.PID) }) {
+		mps.WarnAttached(j.voice, fmt.Errorf("%s is not on PATH", mps.Program))
+	}
 }

@@ -29,15 +29,12 @@ func (t Tool) Detach(ctx context.Context, ids []proc.ID, pipeDir string, v *voic
 			byDir[pipeDir] = append(byDir[pipeDir], id)
 		}
 	}
-	fail := func(err error) {
-		v.WarnOnce(err.Error(), "%v; stopping the job all the same, which may disturb other MPS clients", err)
-	}
 	var requests sync.WaitGroup
 	for dir, ids := range byDir {
 		d := Daemon{t, dir}
 		clients, err := d.Clients(ctx)
 		if err != nil && !errors.Is(err, ErrNoDaemon) {
-			fail(err)
+			WarnAttached(v, err)
 		}
 		for _, client := range clients {
 			if !slices.ContainsFunc(ids, client.is) {
@@ -45,12 +42,17 @@ func (t Tool) Detach(ctx context.Context, ids []proc.ID, pipeDir string, v *voic
 			}
 			requests.Go(func() {
 				if err := d.Terminate(ctx, client); err != nil && proc.Exists(client.PID) {
-					fail(fmt.Errorf("pid %d: %w", client.PID, err))
+					WarnAttached(v, fmt.Errorf("pid %d: %w", client.PID, err))
 				}
 			})
 		}
 	}
 	requests.Wait()
+}
+
+// WarnAttached says why a job is stopped without its clients having been detached.
+func WarnAttached(v *voice.Voice, cause error) {
+	v.WarnOnce(cause.Error(), "%v; stopping the job all the same, which may disturb other MPS clients", cause)
 }
 
 // is compares namespaces too, so that a stranger with the same number elsewhere is never taken for the process.
