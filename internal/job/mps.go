@@ -49,11 +49,11 @@ func (j *job) inheritedPipeDir() string {
 
 // prepareMPS finds the daemon before the wait, and tells selection of it.
 func (j *job) prepareMPS(ctx context.Context, request *selector.Request) error {
-	inherited := j.inheritedPipeDir()
 	if !j.options.MPS {
-		request.MPS.Ambient = mps.Ambient(inherited)
+		j.heedAmbientMPS(ctx, request)
 		return nil
 	}
+	inherited := j.inheritedPipeDir()
 	var err error
 	if j.mps.tool, err = j.mpsTool(); err != nil {
 		return err
@@ -85,6 +85,22 @@ func (j *job) prepareMPS(ctx context.Context, request *selector.Request) error {
 		return j.driver.CheckMPS(ctx, device)
 	}
 	return nil
+}
+
+// heedAmbientMPS is for a job without --mps, whose programs join any daemon that they find.
+func (j *job) heedAmbientMPS(ctx context.Context, request *selector.Request) {
+	daemon := mps.Daemon{PipeDir: j.inheritedPipeDir()}
+	if !mps.Ambient(daemon.PipeDir) {
+		return
+	}
+	setup := daemon.Setup()
+	var err error
+	if daemon.Tool, err = j.mpsTool(); err == nil && setup.Process == (proc.ID{}) {
+		if _, err := daemon.Servers(ctx); errors.Is(err, mps.ErrNoDaemon) {
+			return // a dead daemon left its files
+		}
+	}
+	request.MPS.Ambient = true
 }
 
 var errRenumbering = voice.WithHint(errors.New("--ids index cannot be used with this MPS daemon, which may renumber the GPUs"), "use --ids uuid, or auto")

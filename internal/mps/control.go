@@ -100,6 +100,8 @@ func query[T any](ctx context.Context, d Daemon, command string, parse func(stri
 
 // Setup is how a daemon was started, as far as this user can see.
 type Setup struct {
+	// Process is zero if it can't be seen from here.
+	Process proc.ID
 	// Visible is its CUDA_VISIBLE_DEVICES, or nil.
 	Visible *string
 	// MultiUser is set if its server takes every user's clients at once.
@@ -113,10 +115,12 @@ func (d Daemon) Setup() Setup {
 	if len(pids) != 1 {
 		return Setup{}
 	}
-	if info, err := proc.Stat(pids[0]); err != nil || !info.IsMPSDaemon() {
+	info, err := proc.Stat(pids[0])
+	if err != nil || !info.IsMPSDaemon() || info.Ended() {
 		return Setup{}
 	}
-	setup := Setup{MultiUser: slices.ContainsFunc(proc.Args(pids[0]), func(arg string) bool { return strings.HasSuffix(arg, "-multiuser-server") })}
+	setup := Setup{Process: info.ID}
+	setup.MultiUser = slices.ContainsFunc(proc.Args(pids[0]), func(arg string) bool { return strings.HasSuffix(arg, "-multiuser-server") })
 	if visible, set, _ := proc.Getenv(pids[0], "CUDA_VISIBLE_DEVICES"); set {
 		setup.Visible = &visible
 	}
