@@ -74,13 +74,13 @@ func (j *job) prepareMPS(ctx context.Context, request *selector.Request) error {
 	if inherited != "" && daemon.PipeDir != inherited {
 		j.voice.WarnOnce("mps", "no MPS control daemon answers in %s, so another is used", inherited)
 	}
-	offered, err := selector.Pool(selector.Request{Visible: setup.Visible}, j.driver)
+	offered, err := j.offeredBy(setup)
 	if err != nil {
 		return fmt.Errorf("the MPS control daemon in %s offers no GPU that is seen here", daemon.Dir())
 	}
 	request.Refuse = func(device gpu.Device) error {
 		if !slices.Contains(offered, device) {
-			return errors.New("the MPS daemon does not offer it")
+			return errNotOffered
 		}
 		return j.driver.CheckMPS(ctx, device)
 	}
@@ -101,7 +101,22 @@ func (j *job) heedAmbientMPS(ctx context.Context, request *selector.Request) {
 		}
 	}
 	request.MPS.Ambient = true
+	if offered, err := j.offeredBy(setup); err == nil {
+		request.Refuse = func(device gpu.Device) error {
+			if !slices.Contains(offered, device) {
+				return errNotOffered
+			}
+			return nil
+		}
+	}
 }
+
+// offeredBy returns the GPUs that a daemon's clients can have: all of them, in doubt.
+func (j *job) offeredBy(setup mps.Setup) ([]gpu.Device, error) {
+	return selector.Pool(selector.Request{Visible: setup.Visible}, j.driver)
+}
+
+var errNotOffered = errors.New("the MPS daemon does not offer it")
 
 var errRenumbering = voice.WithHint(errors.New("--ids index cannot be used with this MPS daemon, which may renumber the GPUs"), "use --ids uuid, or auto")
 
