@@ -113,6 +113,10 @@ func (j *job) heedAmbientMPS(ctx context.Context, request *selector.Request) {
 
 // offeredBy returns the GPUs that a daemon's clients can have: all of them, in doubt.
 func (j *job) offeredBy(setup mps.Setup) ([]gpu.Device, error) {
+	all := j.driver.Devices
+	if setup.FastestFirst && slices.ContainsFunc(all, func(d gpu.Device) bool { return d.Name != all[0].Name }) {
+		return all, nil
+	}
 	return selector.Pool(selector.Request{Visible: setup.Visible}, j.driver)
 }
 

@@ -104,6 +104,8 @@ type Setup struct {
 	Process proc.ID
 	// Visible is its CUDA_VISIBLE_DEVICES, or nil.
 	Visible *string
+	// FastestFirst is set if Visible has indices in CUDA's own order, which is nvidia-smi's only among like GPUs.
+	FastestFirst bool
 	// MultiUser is set if its server takes every user's clients at once.
 	MultiUser bool
 }
@@ -122,7 +124,8 @@ func (d Daemon) Setup() Setup {
 	setup := Setup{Process: info.ID}
 	setup.MultiUser = slices.ContainsFunc(proc.Args(pids[0]), func(arg string) bool { return strings.HasSuffix(arg, "-multiuser-server") })
 	if visible, set, _ := proc.Getenv(pids[0], "CUDA_VISIBLE_DEVICES"); set {
-		setup.Visible = &visible
+		order, _, _ := proc.Getenv(pids[0], "CUDA_DEVICE_ORDER")
+		setup.Visible, setup.FastestFirst = &visible, order != "PCI_BUS_ID" && !strings.Contains(visible, "-")
 	}
 	return setup
 }
