@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"vramrun/internal/proc"
 	"vramrun/internal/voice"
 )
 
@@ -160,7 +161,7 @@ func (l *Lease) End(ctx context.Context) error {
 		return fmt.Errorf("pid %d is still its client", clients[0].PID)
 	}
 	if err == nil {
-		_, err = query(ctx, d, "quit", func(string) (struct{}, bool) { return struct{}{}, true })
+		err = d.quit(ctx)
 	}
 	if err != nil && !errors.Is(err, ErrNoDaemon) {
 		return err
@@ -171,6 +172,18 @@ func (l *Lease) End(ctx context.Context) error {
 		return err
 	}
 	return os.RemoveAll(aside)
+}
+
+// quit sees the daemon out. Until then its server holds the GPUs, and it could remove a successor's files.
+func (d Daemon) quit(ctx context.Context) error {
+	process := d.Setup().Process
+	_, err := query(ctx, d, "quit", func(string) (struct{}, bool) { return struct{}{}, true })
+	for deadline := time.Now().Add(d.timeout); err == nil && proc.Alive(process); time.Sleep(retryPause) {
+		if err = context.Cause(ctx); time.Now().After(deadline) {
+			err = errors.New("it is still running after `quit`")
+		}
+	}
+	return err
 }
 
 // lastingClients gives the server a moment to notice those that have just exited.

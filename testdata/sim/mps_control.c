@@ -42,6 +42,11 @@ static int visit_clients(const struct mps_server *server, bool print) {
 	return count;
 }
 
+static int fault_in(const char *command) {
+	const struct machine *m = machine_now();
+	return m && strncmp(command, m->mps_answers_in, strlen(m->mps_answers_in)) == 0 ? m->mps_answers : MPS_ANSWERS_OK;
+}
+
 // serve opens every device that the daemon sees, as the real server does.
 static _Noreturn void serve(int ready) {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -95,6 +100,8 @@ static int start_daemon(void) {
 	close(ready[1]);
 	for (struct stat st; !sim_gone() && fstat(control, &st) == 0 && st.st_nlink > 0 && st.st_size == 0;)
 		nap(10 * MILLISECOND);
+	if (!sim_gone() && fault_in("quit") == MPS_ANSWERS_SLOW)
+		nap(500 * MILLISECOND);
 	kill(server, SIGKILL);
 	waitpid(server, NULL, 0);
 	return 0;
@@ -105,7 +112,7 @@ static void quit(const struct mps_server *server) {
 		nap(10 * MILLISECOND);
 	int control = mps_open("control", O_WRONLY);
 	dprintf(control, "quit");
-	while (mps_locked(control))
+	while (fault_in("quit") != MPS_ANSWERS_SLOW && mps_locked(control))
 		nap(MILLISECOND);
 }
 
@@ -119,11 +126,6 @@ static void terminate(const struct mps_server *server, int server_pid, int pid) 
 		sim_log("mps", true, "terminated %d\n", pid);
 	}
 	puts(alive ? "0" : "1");
-}
-
-static int fault_in(const char *command) {
-	const struct machine *m = machine_now();
-	return m && strncmp(command, m->mps_answers_in, strlen(m->mps_answers_in)) == 0 ? m->mps_answers : MPS_ANSWERS_OK;
 }
 
 static int answer(const char *command) {
