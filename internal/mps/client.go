@@ -37,6 +37,10 @@ func (t Tool) Detach(ctx context.Context, ids []proc.ID, pipeDir string, v *voic
 			WarnAttached(v, err)
 		}
 		for _, client := range clients {
+			if client.Namespace == proc.Namespace() && client.numberedElsewhere() {
+				WarnAttached(v, fmt.Errorf("the MPS control daemon in %s numbers its clients in another PID namespace", d.Dir()))
+				continue
+			}
 			if !slices.ContainsFunc(ids, client.is) {
 				continue
 			}
@@ -53,6 +57,12 @@ func (t Tool) Detach(ctx context.Context, ids []proc.ID, pipeDir string, v *voic
 // WarnAttached says why a job is stopped without its clients having been detached.
 func WarnAttached(v *voice.Voice, cause error) {
 	v.WarnOnce(cause.Error(), "%v; stopping the job all the same, which may disturb other MPS clients", cause)
+}
+
+// numberedElsewhere reports whether the daemon's PIDs are plainly not ours, since its server's is no server's here.
+func (c Client) numberedElsewhere() bool {
+	server, err := proc.Stat(c.Server)
+	return !proc.Exists(c.Server) || err == nil && !server.IsMPSDaemon() && !proc.InHostNamespace()
 }
 
 // is compares namespaces too, so that a stranger with the same number elsewhere is never taken for the process.
