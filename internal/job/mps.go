@@ -124,9 +124,9 @@ var errNotOffered = errors.New("the MPS daemon does not offer it")
 
 var errRenumbering = voice.WithHint(errors.New("--ids index cannot be used with this MPS daemon, which may renumber the GPUs"), "use --ids uuid, or auto")
 
-// mpsScope sets apart what can't share a daemon: containers, and Slurm allocations, which end their own processes.
+// mpsScope sets apart what can't share a daemon: containers, and Slurm allocations and steps, which end their own processes.
 func (j *job) mpsScope() []string {
-	return []string{j.ledger.Dir(), fmt.Sprint(proc.Namespace()), os.Getenv("SLURM_JOB_ID")}
+	return []string{j.ledger.Dir(), fmt.Sprint(proc.Namespace()), os.Getenv("SLURM_JOB_ID"), os.Getenv("SLURM_STEP_ID")}
 }
 
 // awaitServer waits while programs that don't use vramrun keep a shared daemon
