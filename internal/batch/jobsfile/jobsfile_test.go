@@ -77,6 +77,8 @@ var understood = map[string]string{
 	`x; CUDA_VISIBLE_DEVICES= y`:                              `[] [] x; CUDA_VISIBLE_DEVICES= y; x`,
 	`x; CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES%%,*} y`:   `[] [] x; CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES%%,*} y; x`,
 	`for s in 1 2; do python t.py "$s"; done # for each seed`: `[] [] for s in 1 2; do python t.py "$s"; done; python t.py`,
+	`x & sleep 5; y`:                                          `[] [] x & sleep 5; y; x`,
+	`x & sleep 5; kill $!`:                                    `[] [] x & sleep 5; kill $!; x`,
 }
 
 func TestALinesOwnOptionsAreTakenOut(t *testing.T) {
@@ -109,6 +111,9 @@ var misread = map[string]string{
 	"\x1b[32mx\x1b[0m":               "U+001B",
 	"x caf\xe9":                      "not valid UTF-8",
 	"python t.py \u2013-lr 1":        "U+2013", "python t.py \u201ca b\u201d": "U+201C", "python\u00a0t.py": "U+00A0",
+
+	"nohup x >log 2>&1 & echo $! >pid": "trailing &", "x & sleep 5": "trailing &", "for i in 1 2; do x & sleep 1; done": "trailing &",
+	"while read s; do x & done <seeds": "trailing &", "if y; then x & else z; fi": "trailing &", "if y; then z; else x & fi": "trailing &",
 }
 
 func TestWhatWouldBeMisreadIsRefused(t *testing.T) {

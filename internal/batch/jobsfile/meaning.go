@@ -59,6 +59,15 @@ func endsInBackground(stmts []*syntax.Stmt) bool {
 		return true
 	}
 	switch command := last.Cmd.(type) {
+	case *syntax.IfClause:
+		for branch := command; branch != nil; branch = branch.Else {
+			if endsInBackground(branch.Then) {
+				return true
+			}
+		}
+		return false
+	case *syntax.WhileClause:
+		return endsInBackground(command.Do)
 	case *syntax.Subshell:
 		return endsInBackground(command.Stmts)
 	case *syntax.Block:
@@ -68,10 +77,16 @@ func endsInBackground(stmts []*syntax.Stmt) bool {
 	case *syntax.BinaryCmd:
 		return endsInBackground([]*syntax.Stmt{command.Y})
 	case *syntax.CallExpr:
-		return len(command.Args) > 0 && command.Args[0].Lit() == "disown"
+		// Saving the PID, or a pause before the next launch, waits for nothing.
+		return calls(last, "disown") || calls(last, "echo", "printf", "sleep") && endsInBackground(stmts[:len(stmts)-1])
 	default:
 		return false
 	}
+}
+
+func calls(stmt *syntax.Stmt, programs ...string) bool {
+	call, ok := stmt.Cmd.(*syntax.CallExpr)
+	return ok && len(call.Args) > 0 && slices.Contains(programs, call.Args[0].Lit())
 }
 
 // preparation names the first of the statements if they all only change the shell, or else is "".
