@@ -79,6 +79,10 @@ var understood = map[string]string{
 	`for s in 1 2; do python t.py "$s"; done # for each seed`: `[] [] for s in 1 2; do python t.py "$s"; done; python t.py`,
 	`x & sleep 5; y`:                                          `[] [] x & sleep 5; y; x`,
 	`x & sleep 5; kill $!`:                                    `[] [] x & sleep 5; kill $!; x`,
+	`mkdir -p runs`:                                           `[] [] mkdir -p runs; mkdir`,
+	`cd a && x && cd ..`:                                      `[] [] cd a && x && cd ..; x`,
+	`cd a && mkdir b`:                                         `[] [] cd a && mkdir b; cd`,
+	`exec x`:                                                  `[] [] exec x; exec`,
 }
 
 func TestALinesOwnOptionsAreTakenOut(t *testing.T) {
@@ -114,6 +118,9 @@ var misread = map[string]string{
 
 	"nohup x >log 2>&1 & echo $! >pid": "trailing &", "x & sleep 5": "trailing &", "for i in 1 2; do x & sleep 1; done": "trailing &",
 	"while read s; do x & done <seeds": "trailing &", "if y; then x & else z; fi": "trailing &", "if y; then z; else x & fi": "trailing &",
+
+	"mkdir -p runs && cd runs": "`cd` has no effect", "[ -f env ] && source env": "`source` has no effect",
+	"[[ -d a ]] || mkdir a; cd a": "`cd` has no effect", "{ export A=1; }": "`export` has no effect", "exec >log 2>&1": "`exec` has no effect",
 }
 
 func TestWhatWouldBeMisreadIsRefused(t *testing.T) {

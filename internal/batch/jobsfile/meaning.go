@@ -1,6 +1,7 @@
 package jobsfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -89,31 +90,51 @@ func calls(stmt *syntax.Stmt, programs ...string) bool {
 	return ok && len(call.Args) > 0 && slices.Contains(programs, call.Args[0].Lit())
 }
 
-// preparation names the first of the statements if they all only change the shell, or else is "".
+// preparation names the statements' first change to the shell if they end in one and do no work, or else is "".
 func (r *reader) preparation(stmts []*syntax.Stmt) (first string) {
 	for _, stmt := range slices.Backward(stmts) {
-		first = ""
-		switch command := stmt.Cmd.(type) {
-		case *syntax.DeclClause:
-			first = "`" + command.Variant.Value + "`"
-		case *syntax.FuncDecl:
-			first = "a function"
-		case *syntax.BinaryCmd:
-			if first = r.preparation([]*syntax.Stmt{command.X}); command.Op != syntax.OrStmt && r.preparation([]*syntax.Stmt{command.Y}) == "" {
-				return ""
-			}
-		case *syntax.CallExpr:
-			if words := wordsOf(command, r.shell.Lookup); len(words) == 0 {
-				first = "setting a variable"
-			} else if onlyPrepares(words) {
-				first = "`" + words[0] + "`"
-			}
+		what := r.changeOf(stmt)
+		if what == "" && (first == "" || !leadsUp(stmt)) {
+			return ""
 		}
-		if first == "" {
-			break
-		}
+		first = cmp.Or(what, first)
 	}
 	return first
+}
+
+func (r *reader) changeOf(stmt *syntax.Stmt) string {
+	switch command := stmt.Cmd.(type) {
+	case *syntax.DeclClause:
+		return "`" + command.Variant.Value + "`"
+	case *syntax.FuncDecl:
+		return "a function"
+	case *syntax.Block:
+		return r.preparation(command.Stmts)
+	case *syntax.BinaryCmd:
+		if command.Op == syntax.OrStmt {
+			return r.changeOf(command.X)
+		}
+		return r.preparation([]*syntax.Stmt{command.X, command.Y})
+	case *syntax.CallExpr:
+		if words := wordsOf(command, r.shell.Lookup); len(words) == 0 {
+			return "setting a variable"
+		} else if onlyPrepares(words) || len(words) == 1 && words[0] == "exec" {
+			return "`" + words[0] + "`"
+		}
+	}
+	return ""
+}
+
+// leadsUp is true of what is no job when a cd or the like follows it.
+func leadsUp(stmt *syntax.Stmt) bool {
+	switch command := stmt.Cmd.(type) {
+	case *syntax.TestClause:
+		return true
+	case *syntax.BinaryCmd:
+		return leadsUp(command.X) && leadsUp(command.Y)
+	default:
+		return calls(stmt, "mkdir", "test", "[")
+	}
 }
 
 func onlyPrepares(words []string) bool {
