@@ -10,7 +10,7 @@ import (
 )
 
 var bash = Shell{Lookup: func(name string) (string, bool) {
-	value, set := map[string]string{"HOME": "/home/u", "SIZE": "3G", "PAIR": "a b", "TOKEN": "secret.py"}[name]
+	value, set := map[string]string{"HOME": "/home/u", "SIZE": "3G", "PAIR": "a b", "TOKEN": "secret.py", "GPU": "1", poolVariable: "0,1"}[name]
 	return value, set
 }}
 
@@ -83,6 +83,8 @@ var understood = map[string]string{
 	`cd a && x && cd ..`:                                      `[] [] cd a && x && cd ..; x`,
 	`cd a && mkdir b`:                                         `[] [] cd a && mkdir b; cd`,
 	`exec x`:                                                  `[] [] exec x; exec`,
+	`x; CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES y`:         `[] [] x; CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES y; x`,
+	`docker run --env CUDA_VISIBLE_DEVICES=0 x`:               `[] [] docker run --env CUDA_VISIBLE_DEVICES=0 x; docker`,
 }
 
 func TestALinesOwnOptionsAreTakenOut(t *testing.T) {
@@ -121,6 +123,8 @@ var misread = map[string]string{
 
 	"mkdir -p runs && cd runs": "`cd` has no effect", "[ -f env ] && source env": "`source` has no effect",
 	"[[ -d a ]] || mkdir a; cd a": "`cd` has no effect", "{ export A=1; }": "`export` has no effect", "exec >log 2>&1": "`exec` has no effect",
+
+	"cd a && CUDA_VISIBLE_DEVICES=$GPU x": "off its booked GPU", "nohup env CUDA_VISIBLE_DEVICES=1 x": "off its booked GPU",
 }
 
 func TestWhatWouldBeMisreadIsRefused(t *testing.T) {

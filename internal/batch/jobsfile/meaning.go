@@ -156,7 +156,7 @@ func latePool() error {
 func (r *reader) checkNode(number int, node syntax.Node) error {
 	switch node := node.(type) {
 	case *syntax.Assign:
-		if node.Name != nil && node.Name.Value == poolVariable && node.Value != nil && namesGPUs(node.Value, "") {
+		if node.Name != nil && node.Name.Value == poolVariable && node.Value != nil && r.namesGPUs(node.Value, "") {
 			return latePool()
 		}
 	case *syntax.CallExpr:
@@ -167,11 +167,12 @@ func (r *reader) checkNode(number int, node syntax.Node) error {
 			return err
 		}
 		program := path.Base(node.Args[0].Lit())
-		if (program == "env" || program == "export") && slices.ContainsFunc(node.Args, func(word *syntax.Word) bool { return namesGPUs(word, poolVariable+"=") }) {
-			return latePool()
-		}
+		sets := program == "env" || program == "export"
 		if slices.Contains([]string{"nohup", "nice", "env", "exec"}, program) && len(node.Args) > 1 {
 			program = path.Base(node.Args[1].Lit())
+		}
+		if (sets || program == "env") && slices.ContainsFunc(node.Args, func(word *syntax.Word) bool { return r.namesGPUs(word, poolVariable+"=") }) {
+			return latePool()
 		}
 		if program == "vramrun" {
 			r.Warnings = append(r.Warnings, Problem{number, errNested})
@@ -205,7 +206,10 @@ func checkTypography(words []*syntax.Word) error {
 var errNested = errors.New("a vramrun that does not start the line can only divide what the line has booked")
 
 // namesGPUs is false for a value that is empty, or is worked out by the line, perhaps from its grant.
-func namesGPUs(word *syntax.Word, prefix string) bool {
-	value, found := strings.CutPrefix(valueOf(word, func(string) (string, bool) { return "", false }), prefix)
+func (r *reader) namesGPUs(word *syntax.Word, prefix string) bool {
+	value, found := strings.CutPrefix(valueOf(word, func(name string) (string, bool) {
+		value, set := r.shell.Lookup(name)
+		return value, set && name != poolVariable && !strings.HasPrefix(name, "VRAMRUN_")
+	}), prefix)
 	return found && value != "" && value != "-1" && !strings.Contains(value, unknown)
 }
