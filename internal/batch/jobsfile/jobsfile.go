@@ -132,7 +132,8 @@ func (r *reader) refuse(number int, err error) { r.Problems = append(r.Problems,
 func (r *reader) commands(text string) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		var joined []string
-		number, length := 0, 0
+		// cut is the number of a comment that ended a command, while backslashes seem to carry that on.
+		number, length, cut := 0, 0, 0
 		for line := range strings.Lines(text) {
 			number++
 			line = strings.TrimSuffix(line, "\n")
@@ -141,7 +142,15 @@ func (r *reader) commands(text string) iter.Seq2[int, string] {
 					r.Directive = number
 				}
 				if line == "" || line[0] == '#' {
+					if !isContinuedComment(line) {
+						cut = 0
+					}
 					continue
+				}
+				if cut > 0 {
+					r.refuse(cut, voice.WithHint(errors.New("the comment ends the command, so what follows would run as another"),
+						"move the comment above the command"))
+					cut = 0
 				}
 			}
 			joined, length = append(joined, line), length+len(line)+1
@@ -163,12 +172,19 @@ func (r *reader) commands(text string) iter.Seq2[int, string] {
 			if !yield(first, strings.Join(joined, "\n")) || len(r.Problems) >= maxProblems {
 				return
 			}
-			joined, length = nil, 0
+			if joined, length = nil, 0; isContinuedComment(line) {
+				cut = number
+			}
 		}
 		if joined != nil {
 			r.refuse(number, voice.WithHint(errors.New("the file ends after a backslash"), "finish the command, or remove the backslash"))
 		}
 	}
+}
+
+func isContinuedComment(line string) bool {
+	line = strings.TrimFunc(line, isBlank)
+	return strings.HasPrefix(line, "#") && strings.HasSuffix(line, `\`)
 }
 
 // continues reports whether the lines so far end in a backslash that is neither escaped nor in a comment.

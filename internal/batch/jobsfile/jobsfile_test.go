@@ -85,6 +85,7 @@ var understood = map[string]string{
 	`exec x`:                                                  `[] [] exec x; exec`,
 	`x; CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES y`:         `[] [] x; CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES y; x`,
 	`docker run --env CUDA_VISIBLE_DEVICES=0 x`:               `[] [] docker run --env CUDA_VISIBLE_DEVICES=0 x; docker`,
+	`tr \  _`: `[] [] tr \  _; tr`,
 }
 
 func TestALinesOwnOptionsAreTakenOut(t *testing.T) {
@@ -125,6 +126,8 @@ var misread = map[string]string{
 	"[[ -d a ]] || mkdir a; cd a": "`cd` has no effect", "{ export A=1; }": "`export` has no effect", "exec >log 2>&1": "`exec` has no effect",
 
 	"cd a && CUDA_VISIBLE_DEVICES=$GPU x": "off its booked GPU", "nohup env CUDA_VISIBLE_DEVICES=1 x": "off its booked GPU",
+
+	"x \\ # why\n a.b=1": "a comment follows the backslash", "x \\  # why\n a.b=1": "a comment follows the backslash",
 }
 
 func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
@@ -132,6 +135,21 @@ func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
 		file := mustRead(t, "ok\n"+text+"\n")
 		if len(file.Problems) == 0 || file.Problems[0].Number != 2 || !strings.Contains(file.Problems[0].Err.Error(), want) {
 			t.Errorf("%q gives %v, want %q on line 2", text, file.Problems, want)
+		}
+	}
+}
+
+func TestACommentDoesNotSplitACommandUnnoticed(t *testing.T) {
+	for text, want := range map[string]int{
+		"x \\\n  # a=1 \\\n  b.c=2\n": 2, "x \\\n  # a=1 \\\n  # b=1 \\\n  b.c=2\n": 2,
+		"x \\\n  # a=1 \\\n  # b=1\ny\n": 0, "x \\\n  # a=1 \\\n\ny\n": 0, "# x \\\ny\n": 0,
+	} {
+		got := 0
+		if problems := mustRead(t, text).Problems; len(problems) > 0 {
+			got = problems[0].Number
+		}
+		if got != want {
+			t.Errorf("%q is refused at line %d, want %d", text, got, want)
 		}
 	}
 }

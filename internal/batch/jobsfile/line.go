@@ -31,6 +31,9 @@ func (r *reader) read(number int, source string) (Line, error) {
 		return Line{}, err
 	}
 	line := Line{Number: number, Text: source[:endOf(file, source)]}
+	if commentFollowsBackslash(file, line.Text) {
+		return Line{}, voice.WithHint(errors.New("a comment follows the backslash, so the line does not continue"), "move the comment above the command")
+	}
 	line.Script = line.Text
 	if call := leadingCall(file.Stmts[0]); call != nil {
 		taken, err := r.takeOwn(&line, call)
@@ -97,6 +100,18 @@ func endOf(file *syntax.File, source string) int {
 		return len(source)
 	}
 	return end
+}
+
+// commentFollowsBackslash finds the escaped blank that this makes: a last word, or one that takes in the #.
+func commentFollowsBackslash(file *syntax.File, text string) bool {
+	for node := range syntax.Preorder(file) {
+		if word, ok := node.(*syntax.Word); ok {
+			if rest := text[min(int(word.Pos().Offset()), len(text)):]; rest == `\ ` || strings.HasPrefix(rest, `\ #`) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // leadingCall is the simple command that a statement begins with, or nil.
