@@ -24,6 +24,8 @@ const (
 	mostScript = 1 << 20
 	// skippedSuffix ends the file of a task that stood back, because another had failed.
 	skippedSuffix = ".skipped"
+	// requeued parts what Slurm said of a task's runs.
+	requeued = "vramrun: Slurm started the task again"
 )
 
 type cancellation int
@@ -165,15 +167,18 @@ func (c *cluster) submitArray(ctx context.Context, lines []*line) (err error) {
 // stem is what the names of a task's files begin with.
 func (a *array) stem(t *task) string { return filepath.Join(a.dir, strconv.Itoa(t.record.Task)) }
 
-// prelude has a task stand back after another's failure, sooner than we could
-// cancel it: for --halt, and so that a retry keeps its place in a serial chain.
+// prelude has a requeued task disown the end of its earlier run. It also has a
+// task stand back after another's failure, sooner than we could cancel it: for
+// --halt, and so that a retry keeps its place in a serial chain.
 func (c *cluster) prelude(dir string) string {
+	text := fmt.Sprintf(`own=%s/$SLURM_ARRAY_TASK_ID
+if [ -e "$own%s" ] || [ -e "$own%s" ]; then rm -f "$own%[3]s" "$own%s"; echo %s; fi
+`, slurm.Quote(dir), link.StartedSuffix, link.EndedSuffix, link.FailedSuffix, slurm.Quote(requeued))
 	if o := c.options.Batch; !o.Halt && (o.Jobs != 1 || o.Retries == 0) {
-		return ""
+		return text
 	}
-	return fmt.Sprintf(`own=%s/$SLURM_ARRAY_TASK_ID
-for failed in %[1]s/*%s; do
-	if [ -e "$failed" ] && [ "$failed" != "$own%[2]s" ]; then : >"$own%s"; exit %d; fi
+	return text + fmt.Sprintf(`for failed in %s/*%s; do
+	if [ -e "$failed" ]; then : >"$own%s"; exit %d; fi
 done`, slurm.Quote(dir), link.FailedSuffix, skippedSuffix, job.ExitWaitOver)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"vramrun/internal/batch/journal"
@@ -81,6 +82,7 @@ func (c *cluster) settle(a *array, t *task, state slurm.State) (over bool) {
 		t.overSince = time.Now()
 	}
 	c.noteStart(a, t)
+	state = a.recall(t, state)
 	job, skipped := readJob(a.stem(t)+link.EndedSuffix), exists(a.stem(t)+skippedSuffix)
 	patience := map[slurm.State]time.Duration{slurm.Completed: completedPatience, slurm.Failed: failedPatience}[state]
 	if job == nil && !skipped && time.Since(t.overSince) < patience {
@@ -95,8 +97,9 @@ func (c *cluster) settle(a *array, t *task, state slurm.State) (over bool) {
 
 	c.keepOutput(a.stem(t)+slurm.OutputSuffix, t.record.Log)
 	end := journal.Record{Log: t.record.Log, Job: job, Status: journal.Failed}
-	switch byItself := state == slurm.Completed || state == slurm.Failed || state == ""; {
-	case job != nil && byItself:
+	switch {
+	// A requeued task that could not be launched again still has its earlier run's report.
+	case job != nil && (state == slurm.Completed || state == "" || state == slurm.Failed && job.ExitCode != 0):
 		end.Status, end.Reason = verdictOn(job)
 	case state == slurm.Completed:
 		end.Status = journal.Succeeded
@@ -118,6 +121,16 @@ func (c *cluster) settle(a *array, t *task, state slurm.State) (over bool) {
 		c.enqueue(t.line)
 	}
 	return true
+}
+
+// recall supplies the state of a task that Slurm killed and has since forgotten.
+func (a *array) recall(t *task, state slurm.State) slurm.State {
+	if state != "" {
+		return state
+	}
+	said, _ := os.ReadFile(a.stem(t) + slurm.OutputSuffix) // a task that never began has none
+	runs := strings.Split(string(said), requeued)
+	return slurm.KillIn(runs[len(runs)-1])
 }
 
 // withdraw records that a task never began.

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/slurm"
 	"vramrun/internal/simtest"
 )
 
@@ -195,4 +196,60 @@ func TestSlurmAllocationIsPackedAndSignalled(t *testing.T) {
 		t.Errorf("want three successes on the second GPU, got %s", result)
 	}
 	c.Touch("go")
+}
+
+// abandon starts a batch, and hangs up on it once the file exists. It returns the path of the array's receipt.
+func (c cluster) abandon(file string) (receipt string) {
+	c.Helper()
+	batch := c.batch()
+	c.AwaitFile(file)
+	simtest.Await(c.T, "the receipt", func() bool {
+		paths, _ := filepath.Glob(c.Path("jobs.txt.logs/slurm/*/" + slurm.ReceiptName)) // the pattern is sound
+		receipt = strings.Join(paths, "")
+		_, found := slurm.ReadID(receipt)
+		return found
+	})
+	if err := batch.Process.Signal(syscall.SIGHUP); err != nil {
+		c.Fatal(err)
+	}
+	c.expect(batch, "signal: hangup")
+	return receipt
+}
+
+func (c cluster) awaitNoJobs() {
+	c.Helper()
+	simtest.Await(c.T, "an empty queue", func() bool { return c.run("squeue", "--noheader") == "" })
+}
+
+// renumber makes it seem that Slurm has forgotten the array, or given its number to another.
+func (c cluster) renumber(receipt, id string) {
+	c.Helper()
+	if err := os.WriteFile(receipt, []byte(id+"\n"), 0o644); err != nil {
+		c.Fatal(err)
+	}
+}
+
+// polite exits with 0 on Slurm's TERM, the first time.
+const polite = "echo 1 >>ran; test -e id || { trap 'exit 0' TERM; echo $SLURM_ARRAY_JOB_ID >draft; mv draft id; while :; do sleep 0.1; done; }"
+
+func TestSlurmKillCountsAfterSlurmHasForgottenIt(t *testing.T) {
+	c := startCluster(t)
+	writeLines(t, c.Machine, polite)
+	receipt := c.abandon("id")
+	c.run("scancel", c.AwaitFile("id"))
+	c.awaitNoJobs()
+	c.renumber(receipt, "9999")
+	c.expect(c.batch("--resume"), "exit status 0")
+	c.expectFile("ran", "1", "1")
+}
+
+func TestSlurmRequeuedTaskIsJudgedByItsLastRun(t *testing.T) {
+	c := startCluster(t)
+	writeLines(t, c.Machine, polite+"; kill -9 $PPID")
+	batch := c.batch()
+	task := c.AwaitFile("id") + "_0"
+	c.run("scontrol", "requeue", task)
+	simtest.Await(t, "the requeued task", func() bool { return c.run("squeue", "--noheader", "--format=%T") == "PENDING" })
+	c.run("scontrol", "update", "JobId="+task, "StartTime=now+2") // any sooner, and the node refuses it
+	c.expect(batch, "exit status 1", `^1 +failed \(Slurm: FAILED`)
 }

@@ -131,6 +131,18 @@ func (s State) Ended() bool {
 	return slices.Contains([]State{"", Completed, Failed, "BOOT_FAIL", "CANCELLED", "DEADLINE", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"}, s)
 }
 
+// KillIn is the state that Slurm's notice in a task's output tells of, or empty if it has none.
+func KillIn(output string) State {
+	switch _, notice, _ := strings.Cut(output, "*** JOB "); {
+	case !strings.Contains(notice, " CANCELLED AT "):
+		return ""
+	case strings.Contains(notice, "DUE TO TIME LIMIT"):
+		return "TIMEOUT"
+	default:
+		return "CANCELLED"
+	}
+}
+
 // States gives the state of each task of the array, by index.
 func (c *Cluster) States(ctx context.Context, id ID) (map[int]State, error) {
 	out, err := c.query(ctx, "squeue", id.where("--noheader", "--array", "--states=all", "--jobs="+id.Job, "--format=%F %K %T")...)
