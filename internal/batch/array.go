@@ -48,7 +48,7 @@ type array struct {
 }
 
 // adopt takes over the tasks that an earlier run left with Slurm, and queues the other lines.
-func (c *cluster) adopt() {
+func (c *cluster) adopt(ctx context.Context) {
 	unclaimed := map[string]*line{}
 	for _, l := range c.pending() {
 		unclaimed[l.key] = l
@@ -66,6 +66,9 @@ func (c *cluster) adopt() {
 			}
 			arrays[record.Array], c.arrays = a, append(c.arrays, a)
 			c.voice.Say("picking up Slurm job %s from the earlier run", a.id.Job)
+			if c.slurm.Reused(ctx, a.id, a.dir) {
+				a.id = slurm.ID{}
+			}
 		}
 		l := unclaimed[record.Key]
 		delete(unclaimed, record.Key)

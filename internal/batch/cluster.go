@@ -57,7 +57,7 @@ func (b *batch) slurmRunner() (func(), error) {
 
 func (c *cluster) run() {
 	ctx, interrupted := c.untilSignal()
-	c.adopt()
+	c.adopt(ctx)
 	pause, asked := quickestAsk, time.Time{}
 	var giveUp time.Time
 	for {
@@ -133,7 +133,7 @@ func (c *cluster) cancel() {
 		a.cancelled = want
 		if err := cancel(a.id); err != nil {
 			c.voice.Announce("warning: %v; run `scancel %s`", err, a.id.Job)
-		} else if want == allCancelled {
+		} else if want == allCancelled && a.id.Job != "" {
 			c.voice.Say("cancelled Slurm job %s", a.id.Job)
 		}
 	}

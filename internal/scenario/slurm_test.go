@@ -253,3 +253,24 @@ func TestSlurmRequeuedTaskIsJudgedByItsLastRun(t *testing.T) {
 	c.run("scontrol", "update", "JobId="+task, "StartTime=now+2") // any sooner, and the node refuses it
 	c.expect(batch, "exit status 1", `^1 +failed \(Slurm: FAILED`)
 }
+
+func TestSlurmResumeSparesAStrangerWithTheArraysNumber(t *testing.T) {
+	c := startCluster(t)
+	writeLines(t, c.Machine, "gpujob append ran 1 touch up", "gpujob await up await go")
+	receipt := c.abandon("up")
+	c.Touch("go")
+	c.awaitNoJobs()
+	stranger := c.run("sbatch", "--parsable", "--array=0-1", "--wrap", "exec gpujob await finish")
+	c.renumber(receipt, stranger)
+	writeLines(t, c.Machine, "gpujob append ran 1 touch up")
+	resumed := c.batch("--resume")
+	simtest.Await(t, "the first line's end, or a cancellation", func() bool {
+		return recorded(t, c.Machine)[1] == journal.Succeeded || c.run("squeue", "--noheader", "--states=CANCELLED,COMPLETING") != ""
+	})
+	c.Touch("finish")
+	c.expect(resumed, "exit status 0")
+	c.expectFile("ran", "1")
+	if cancelled := c.run("squeue", "--noheader", "--states=CANCELLED"); cancelled != "" {
+		t.Errorf("the stranger's task was cancelled: %s", cancelled)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -89,7 +90,7 @@ func failure(program, complaint string, err error) error {
 	return fmt.Errorf("%s failed: %w", program, err)
 }
 
-// ID names a submitted array.
+// ID names a submitted array. The zero ID is one that Slurm has forgotten.
 type ID struct {
 	Job string
 	// Cluster is empty for the default one.
@@ -107,6 +108,13 @@ func ReadID(receipt string) (ID, bool) {
 		}
 	}
 	return ID{}, false
+}
+
+// Reused reports whether id is now that of another job than the array in dir, as when a cluster has been rebuilt.
+func (c *Cluster) Reused(ctx context.Context, id ID, dir string) bool {
+	out, _ := c.query(ctx, "squeue", id.where("--noheader", "--states=all", "--jobs="+id.Job, "--Format=stdout:4096")...) // no answer is no proof
+	// Some releases print "CLUSTER: name" first.
+	return strings.Contains(out, "/") && !strings.Contains(out, filepath.Base(dir))
 }
 
 func (id ID) where(args ...string) []string {
@@ -145,6 +153,9 @@ func KillIn(output string) State {
 
 // States gives the state of each task of the array, by index.
 func (c *Cluster) States(ctx context.Context, id ID) (map[int]State, error) {
+	if id == (ID{}) {
+		return nil, nil
+	}
 	out, err := c.query(ctx, "squeue", id.where("--noheader", "--array", "--states=all", "--jobs="+id.Job, "--format=%F %K %T")...)
 	if err != nil && !strings.Contains(err.Error(), "Invalid job id") {
 		return nil, err
@@ -172,6 +183,9 @@ func (c *Cluster) CancelTask(id ID, index int) error {
 }
 
 func (c *Cluster) cancel(id ID, args ...string) error {
+	if id == (ID{}) {
+		return nil
+	}
 	_, err := c.query(context.Background(), "scancel", id.where(append([]string{"--quiet"}, args...)...)...)
 	return err
 }
