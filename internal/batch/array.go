@@ -47,45 +47,6 @@ type array struct {
 	adopted bool
 }
 
-// adopt takes over the tasks that an earlier run left with Slurm, and queues the other lines.
-func (c *cluster) adopt(ctx context.Context) {
-	unclaimed := map[string]*line{}
-	for _, l := range c.pending() {
-		unclaimed[l.key] = l
-	}
-	slices.SortFunc(c.logs.submitted, func(a, b journal.Record) int { return cmp.Compare(a.Line, b.Line) })
-	arrays := map[string]*array{}
-	for _, record := range c.logs.submitted {
-		a := arrays[record.Array]
-		if a == nil {
-			a = &array{dir: filepath.Join(c.dir, slurmDir, record.Array), adopted: true}
-			var submitted bool
-			if a.id, submitted = slurm.ReadID(filepath.Join(a.dir, slurm.ReceiptName)); !submitted {
-				c.removeArray(a.dir)
-				continue
-			}
-			arrays[record.Array], c.arrays = a, append(c.arrays, a)
-			c.voice.Say("picking up Slurm job %s from the earlier run", a.id.Job)
-			if c.slurm.Reused(ctx, a.id, a.dir) {
-				a.id = slurm.ID{}
-			}
-		}
-		l := unclaimed[record.Key]
-		delete(unclaimed, record.Key)
-		if l == nil {
-			if err := c.slurm.CancelTask(a.id, record.Task); err != nil {
-				c.voice.Say("warning: a line that is no longer in the file may still run: %v", err)
-			}
-			continue
-		}
-		t := &task{line: l, record: record, began: record.Event == journal.Start}
-		if a.tasks = append(a.tasks, t); t.began {
-			c.progress.start(l)
-		}
-	}
-	c.queue = slices.DeleteFunc(c.pending(), func(l *line) bool { return unclaimed[l.key] == nil })
-}
-
 // submit hands Slurm as much as it should have now. A throttle is one array's, so with -j there is one at a time.
 func (c *cluster) submit(ctx context.Context) {
 	for len(c.queue) > 0 && !c.refused && !c.closed() && ctx.Err() == nil {

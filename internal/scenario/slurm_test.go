@@ -274,3 +274,18 @@ func TestSlurmResumeSparesAStrangerWithTheArraysNumber(t *testing.T) {
 		t.Errorf("the stranger's task was cancelled: %s", cancelled)
 	}
 }
+
+func TestSlurmResumeAccountsForLinesThatLeftTheFile(t *testing.T) {
+	c := startCluster(t)
+	const finished = "gpujob append ran 1 touch first await go"
+	writeLines(t, c.Machine, finished, "gpujob await first touch up await never")
+	c.abandon("up")
+	c.Touch("go")
+	simtest.Await(t, "the first task's end", func() bool { return c.run("squeue", "--noheader", "--states=COMPLETED") != "" })
+	writeLines(t, c.Machine, "true")
+	c.expect(c.batch("--resume"), "exit status 0", "cancelling what was line 2, which is no longer in jobs.txt")
+	c.awaitNoJobs()
+	writeLines(t, c.Machine, "true", finished)
+	c.expect(c.batch("--resume"), "exit status 0", "2 done earlier")
+	c.expectFile("ran", "1")
+}
