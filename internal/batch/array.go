@@ -113,7 +113,7 @@ func (c *cluster) submitArray(ctx context.Context, lines []*line) (err error) {
 			return err
 		}
 		_ = log.Close() // a header that was lost does no harm
-		t := &task{line: l, record: journal.Record{Event: journal.Submit, Log: logName, Array: name, Task: index}}
+		t := &task{line: l, before: l.last, record: journal.Record{Event: journal.Submit, Log: logName, Array: name, Task: index}}
 		a.tasks, spec.Tasks = append(a.tasks, t), append(spec.Tasks, c.taskScript(l, logName, a.stem(t)))
 		// Recorded first, so that Slurm never has a task that a resumed batch would not know of.
 		if c.record(l, t.record); c.broken != nil {

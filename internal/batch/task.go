@@ -27,6 +27,8 @@ type task struct {
 	line *line
 	// record has its log, array and index.
 	record journal.Record
+	// before is the line's record when this run submitted it.
+	before journal.Record
 	// seenAlive is set once this run has found it pending or running.
 	began, seenAlive bool
 	// overSince is when Slurm first said that it had ended.
@@ -133,10 +135,13 @@ func (a *array) recall(t *task, state slurm.State) slurm.State {
 	return slurm.KillIn(runs[len(runs)-1])
 }
 
-// withdraw records that a task never began.
+// withdraw records that a task never began, so that the line's last attempt counts again.
 func (c *cluster) withdraw(t *task) {
 	c.logs.discard(t.record.Log)
-	c.record(t.line, journal.Record{Event: journal.End, Status: journal.NotRun})
+	if t.before.Event != journal.End {
+		t.before = journal.Record{Event: journal.End, Status: journal.NotRun}
+	}
+	c.record(t.line, t.before)
 }
 
 // keepOutput adds to the line's log what Slurm itself said, such as why it killed the task.

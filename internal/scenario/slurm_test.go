@@ -289,3 +289,13 @@ func TestSlurmResumeAccountsForLinesThatLeftTheFile(t *testing.T) {
 	c.expect(c.batch("--resume"), "exit status 0", "2 done earlier")
 	c.expectFile("ran", "1")
 }
+
+func TestSlurmKeepsAFailureWhoseNextTryNeverBegan(t *testing.T) {
+	c := startCluster(t)
+	writeLines(t, c.Machine, "exit 3")
+	c.expect(c.batch(), "exit status 1")
+	for range 2 { // the second reads what the first left in the journal
+		c.expect(begin(t, c.command("SBATCH_PARTITION=absent", "vramrun", "--batch", "jobs.txt", "--slurm", "--resume")),
+			"exit status 125", `^1 +failed \(exit 3\)`)
+	}
+}
