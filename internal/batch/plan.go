@@ -14,10 +14,12 @@ import (
 
 	"vramrun/internal/batch/jobsfile"
 	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/slurm"
 	"vramrun/internal/cli"
 	"vramrun/internal/job"
 	"vramrun/internal/voice"
 	"vramrun/launch"
+	selector "vramrun/select"
 )
 
 // mostMessages is how many different problems of a file are told at once.
@@ -129,6 +131,8 @@ func (b *batch) requestOf(l *line) *request {
 	case pooled || options.Devices != nil:
 		r.invalid = voice.WithHint(errors.New("with --slurm, Slurm chooses the GPUs, so a line cannot name its own"),
 			"for one kind of GPU, set SBATCH_GRES, as in gpu:a100:1")
+	case options.GPUs == selector.AllGPUs && !slurm.GPUsChosen(b.env):
+		r.invalid = voice.WithHint(errors.New("with --slurm, -n all does not tell how many GPUs to ask for"), "give a number, or set SBATCH_GRES, as in gpu:4")
 	}
 	return r
 }

@@ -299,3 +299,10 @@ func TestSlurmKeepsAFailureWhoseNextTryNeverBegan(t *testing.T) {
 			"exit status 125", `^1 +failed \(exit 3\)`)
 	}
 }
+
+func TestSlurmDoesNotTakeAllGPUsForOne(t *testing.T) {
+	c := startCluster(t)
+	writeLines(t, c.Machine, "vramrun -n all gpujob print-devices")
+	c.expect(c.batch(), "exit status 125", "line 1: with --slurm, -n all")
+	c.expect(begin(t, c.command("SBATCH_GRES=gpu:2", "vramrun", "--batch", "jobs.txt", "--slurm")), "exit status 0", `^1 +succeeded +0,1 `)
+}

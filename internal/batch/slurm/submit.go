@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"vramrun/launch"
 )
 
 // The files in an array's directory. Each task's output from Slurm itself is INDEX.out.
@@ -71,11 +73,7 @@ func (c *Cluster) script(array Array) string {
 		return r
 	}, array.Name)
 	fmt.Fprintf(&text, "#!/bin/sh\n#SBATCH --job-name=%s\n", name)
-	chosen := slices.ContainsFunc([]string{"SBATCH_GRES", "SBATCH_GPUS", "SBATCH_GPUS_PER_NODE", "SBATCH_GPUS_PER_TASK"}, func(variable string) bool {
-		value, _ := c.env.Lookup(variable)
-		return value != ""
-	})
-	if !chosen {
+	if !GPUsChosen(c.env) {
 		fmt.Fprintf(&text, "#SBATCH --gres=gpu:%d\n", array.GPUs)
 	}
 	fmt.Fprintf(&text, "#SBATCH --nodes=1\n%s\ncase $SLURM_ARRAY_TASK_ID in\n", array.Prelude)
@@ -83,6 +81,14 @@ func (c *Cluster) script(array Array) string {
 		fmt.Fprintf(&text, "%d) %s ;;\n", index, task)
 	}
 	return text.String() + "esac\n"
+}
+
+// GPUsChosen reports whether a variable tells sbatch which GPUs to ask for.
+func GPUsChosen(env launch.Env) bool {
+	return slices.ContainsFunc([]string{"SBATCH_GRES", "SBATCH_GPUS", "SBATCH_GPUS_PER_NODE", "SBATCH_GPUS_PER_TASK"}, func(variable string) bool {
+		value, _ := env.Lookup(variable)
+		return value != ""
+	})
 }
 
 // Quote makes text one word of a script.
