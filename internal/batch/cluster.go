@@ -58,6 +58,7 @@ func (b *batch) slurmRunner() (func(), error) {
 func (c *cluster) run() {
 	ctx, interrupted := c.untilSignal()
 	c.adopt(ctx)
+	defer c.leave()
 	pause, asked := quickestAsk, time.Time{}
 	var giveUp time.Time
 	for {
@@ -93,6 +94,14 @@ func (c *cluster) run() {
 		if time.Since(asked) >= pause {
 			c.ask(ctx)
 			pause, asked = min(pause*3/2, slowestAsk), time.Now()
+		}
+	}
+}
+
+func (c *cluster) leave() {
+	for _, a := range c.arrays {
+		for _, t := range a.tasks {
+			t.line.leftWithSlurm = true
 		}
 	}
 }

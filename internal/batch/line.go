@@ -27,6 +27,8 @@ type line struct {
 	last journal.Record
 	// earlier is set if it had succeeded before this run.
 	earlier bool
+	// leftWithSlurm is set if the batch ended before its task did.
+	leftWithSlurm bool
 	// attempts counts its starts in every run, and failures those that failed in this one.
 	attempts, failures int
 }

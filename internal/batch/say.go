@@ -83,9 +83,13 @@ func (b *batch) annotate(l *line, kind, message, hint string, fails bool) {
 func (b *batch) sayClosing() {
 	succeeded := b.count(journal.Succeeded)
 	text := fmt.Sprintf("%d of %s succeeded", succeeded, voice.Count(len(b.lines), "line"))
-	for _, status := range []journal.Status{journal.Failed, journal.Interrupted, journal.NotRun} {
-		if n := b.count(status); n > 0 {
-			text += fmt.Sprintf(", %d %s", n, wordsFor(status))
+	counts := map[string]int{}
+	for _, l := range b.lines {
+		counts[l.standing()]++
+	}
+	for _, words := range []string{wordsFor(journal.Failed), wordsFor(journal.Interrupted), wordsFor(journal.NotRun), withSlurm} {
+		if counts[words] > 0 {
+			text += fmt.Sprintf(", %d %s", counts[words], words)
 		}
 	}
 	text += "; took " + units.Duration(time.Since(b.began))
@@ -98,3 +102,13 @@ func (b *batch) sayClosing() {
 }
 
 func wordsFor(status journal.Status) string { return strings.ReplaceAll(string(status), "-", " ") }
+
+const withSlurm = "with Slurm"
+
+// standing is the line's status for people. A task that was left with Slurm may be running, or done.
+func (l *line) standing() string {
+	if l.leftWithSlurm {
+		return withSlurm
+	}
+	return wordsFor(l.status())
+}

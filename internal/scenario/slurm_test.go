@@ -212,7 +212,7 @@ func (c cluster) abandon(file string) (receipt string) {
 	if err := batch.Process.Signal(syscall.SIGHUP); err != nil {
 		c.Fatal(err)
 	}
-	c.expect(batch, "signal: hangup")
+	c.expect(batch, "signal: hangup", `^1 +with Slurm `, `[0-9] with Slurm; took`)
 	return receipt
 }
 
