@@ -125,8 +125,8 @@ func (b *batch) requestOf(l *line) *request {
 		r.invalid = errors.New("with these options, vramrun would not run the line's command")
 	case err != nil:
 	case b.vetter != nil:
-		if r.pool, r.unfit = b.vetter.Vet(context.Background(), options, env); r.unfit == nil && pooled {
-			r.unfit = b.checkAllocation(r.pool)
+		if r.unfit = b.checkAllocation(env); r.unfit == nil {
+			r.pool, r.unfit = b.vetter.Vet(context.Background(), options, env)
 		}
 	case pooled || options.Devices != nil:
 		r.invalid = voice.WithHint(errors.New("with --slurm, Slurm chooses the GPUs, so a line cannot name its own"),
@@ -137,14 +137,19 @@ func (b *batch) requestOf(l *line) *request {
 	return r
 }
 
-// checkAllocation keeps a line's own pool within what Slurm gave this batch.
-func (b *batch) checkAllocation(pool []string) error {
+// checkAllocation keeps a line's own pool within what Slurm gave this batch. The line's
+// vramrun can't: it sees that pool in place of Slurm's.
+func (b *batch) checkAllocation(env launch.Env) error {
 	given, narrowed := b.env.Lookup(poolVariable)
 	if id, _ := b.env.Lookup("SLURM_JOB_ID"); id == "" || !narrowed {
 		return nil
 	}
+	own, _ := env.Lookup(poolVariable)
+	if own == given {
+		return nil
+	}
 	allowed := b.vetter.Visible(given)
-	if slices.ContainsFunc(pool, func(uuid string) bool { return !slices.Contains(allowed, uuid) }) {
+	if slices.ContainsFunc(b.vetter.Visible(own), func(uuid string) bool { return !slices.Contains(allowed, uuid) }) {
 		return voice.WithHint(fmt.Errorf("its %s goes outside the GPUs that Slurm gave, which are %q", poolVariable, given),
 			"remove it, and the line gets one of those")
 	}
