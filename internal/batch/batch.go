@@ -6,6 +6,7 @@
 package batch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -16,7 +17,6 @@ import (
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/cli"
 	"vramrun/internal/job"
-	"vramrun/internal/ledger"
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
 	"vramrun/launch"
@@ -72,14 +72,9 @@ func Run(options cli.Options, usage error) launch.Status {
 }
 
 func (b *batch) run(usage error) error {
-	var err error
-	if b.options.Report != "" {
-		if b.reportFile, err = report.Prepare(report.ExpandPath(b.options.Report, ledger.NewID())); err != nil && usage == nil {
-			return fmt.Errorf("--report: %w", err)
-		}
-	}
-	if usage != nil {
-		return usage
+	err := b.prepareOutputs() // even a usage error gets its report
+	if usage != nil || err != nil {
+		return cmp.Or(usage, err)
 	}
 	runner := b.runHere
 	if b.options.Batch.Slurm {

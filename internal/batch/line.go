@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -119,15 +118,6 @@ func (b *batch) environment(l *line, log string) launch.Env {
 		name = ""
 	}
 	return env.With(link.NameVariable, name).With(link.LentVariable, strings.Join(b.lent, ","))
-}
-
-// ownPath gives each attempt a file of its own, unless the path does that already or is no file's.
-func ownPath(path, tag string) string {
-	if strings.Contains(strings.ReplaceAll(path, "%%", ""), "%j") || strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/") {
-		return path
-	}
-	extension := filepath.Ext(path)
-	return strings.TrimSuffix(path, extension) + "-" + tag + extension
 }
 
 // parse reads the line's options as its vramrun will.
