@@ -32,6 +32,8 @@ type attempt struct {
 
 	// began is set once its command may start, and dismissed once it has been told to stop.
 	began, dismissed bool
+	// stalled is set once its wait has had a message.
+	stalled bool
 	// silent is set when its side of the socket has closed.
 	silent, reaped bool
 	exit           unix.WaitStatus

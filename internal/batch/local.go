@@ -21,6 +21,8 @@ const (
 	// turnPatience is how long a granted line waits for an earlier one like it, whose grant is due too.
 	turnPatience = 250 * time.Millisecond
 	recheckEvery = 10 * time.Millisecond
+	// stallAfter is how long a line waits, with none running, before that is worth a message.
+	stallAfter = 2 * time.Second
 )
 
 // local runs the lines on this machine. Everything happens in one loop.
@@ -34,6 +36,8 @@ type local struct {
 
 	// starved is set from a launch that failed until a line ends, which may free what it lacked.
 	starved bool
+	// lastEnd is when a line last ended.
+	lastEnd time.Time
 	// stopAsked is when the batch was interrupted; overdue fires if its lines then take too long.
 	stopAsked time.Time
 	overdue   <-chan time.Time
@@ -66,6 +70,7 @@ func (b *batch) runHere() {
 		case <-r.overdue:
 			r.stopAll(0)
 		case <-redraw.C:
+			r.sayStall()
 			b.showProgress()
 		case <-recheck:
 		}
@@ -118,6 +123,15 @@ func (r *local) fill() {
 	}
 	r.starved = true
 	r.voice.WarnOnce("launch", "%v; trying again as other lines end", err)
+}
+
+// sayStall tells that others hold the GPUs, which a count of waiting lines does not.
+func (r *local) sayStall() {
+	a := r.live[0]
+	if len(r.progress.running) == 0 && a.stage == link.Queued && !a.stalled && time.Since(a.heard) > stallAfter && time.Since(r.lastEnd) > stallAfter {
+		a.stalled = true
+		r.voice.Say("line %d is waiting for a GPU; %s says why", a.line.Number, r.logs.path(a.log))
+	}
 }
 
 func (r *local) hear(n news) {
@@ -187,7 +201,7 @@ func (r *local) collect() {
 			return false
 		}
 		_ = a.socket.Close() // nothing is buffered
-		r.starved = false
+		r.starved, r.lastEnd = false, time.Now()
 		if a.began && a.stage != link.Ended {
 			r.stopOrphans(a.job.Job)
 		}
