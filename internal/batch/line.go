@@ -71,7 +71,7 @@ func (b *batch) lendOptions(env launch.Env) {
 		}
 		lent = lent.With(flag.Variable(), flag.Value)
 	}
-	env = env.Without(append([]string{cli.Flag{Name: "report"}.Variable(), link.SocketVariable, link.FilesVariable}, b.lent...)...)
+	env = env.Without(append([]string{cli.Flag{Name: "report"}.Variable(), cli.Flag{Name: "quiet"}.Variable(), link.SocketVariable, link.FilesVariable}, b.lent...)...)
 	// A variable that lost to a flag must not come back as its equal.
 	b.env = append(slices.DeleteFunc(env, func(entry string) bool {
 		if !isOurs(entry) {
