@@ -90,11 +90,24 @@ func (b *batch) readFile() (jobsfile.File, error) {
 		}
 		defer source.Close()
 	}
-	file, err := jobsfile.Read(source, jobsfile.Shell{POSIX: b.shell != "bash", Lookup: os.LookupEnv})
+	file, err := jobsfile.Read(source, jobsfile.Shell{POSIX: b.shell != "bash", Lookup: os.LookupEnv, IsProgram: b.programs()})
 	if err != nil {
 		return file, fmt.Errorf("cannot read %s: %w", b.fileName(), unwrapPath(err))
 	}
 	return file, nil
+}
+
+// programs tells a program from a builtin or an exported function, looking each name up once.
+func (b *batch) programs() func(name string) bool {
+	known := map[string]bool{"": false}
+	return func(name string) bool {
+		if _, seen := known[name]; !seen {
+			_, err := launch.Resolve(name, b.env)
+			_, function := b.env.Lookup("BASH_FUNC_" + name + "%%")
+			known[name] = !function && (err == nil || strings.Contains(name, "/"))
+		}
+		return known[name]
+	}
 }
 
 // judge gives each line its key and its request.

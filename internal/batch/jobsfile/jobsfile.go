@@ -36,7 +36,7 @@ type Line struct {
 	Number int
 	// Text is as it was written, without a comment or surrounding blanks.
 	Text string
-	// Script is Text without what is meant for vramrun.
+	// Script is Text without what is meant for vramrun, as the shell is to get it.
 	Script string
 	// Flags follow its leading vramrun.
 	Flags []cli.Flag
@@ -67,6 +67,8 @@ type Shell struct {
 	POSIX bool
 	// Lookup gives the value of a variable that a line's options use.
 	Lookup func(name string) (string, bool)
+	// IsProgram reports whether a command's name stands for a file. It may be nil.
+	IsProgram func(name string) bool
 }
 
 type reader struct {

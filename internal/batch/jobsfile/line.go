@@ -50,7 +50,7 @@ func (r *reader) read(number int, source string) (Line, error) {
 	if err := r.checkMeaning(number, file); err != nil {
 		return Line{}, err
 	}
-	line.Name = nameOf(file)
+	line.Name, line.Script = nameOf(file), r.handOver(line.Script, file)
 	return line, nil
 }
 
