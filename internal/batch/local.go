@@ -208,6 +208,9 @@ func (r *local) collect() {
 		if a.dismissed && !a.began {
 			r.logs.discard(a.log)
 		} else if r.ended(a.line, a.result()) {
+			if a.began {
+				r.stopOrphans(a.job.Job) // they would write to the retry's files
+			}
 			r.queue.add(a.line)
 		}
 		return true

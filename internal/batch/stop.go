@@ -46,7 +46,7 @@ func (r *local) stopAll(grace time.Duration) {
 	r.stop(grace, func(proc.Info) bool { return true })
 }
 
-// stopOrphans ends what is left of a job whose vramrun was killed, and whose booking is therefore gone.
+// stopOrphans ends what is left of a job whose vramrun, and so whose booking, is gone.
 func (r *local) stopOrphans(id string) {
 	r.stop(0, func(member proc.Info) bool {
 		owner, _, _ := proc.Getenv(member.PID, "VRAMRUN_JOB") // unreadable is not proven
