@@ -13,9 +13,17 @@ func (b *batch) regrow(l *line) {
 	if l.last.Job == nil {
 		return
 	}
+	options, _, err := b.parse(l)
+	if err != nil {
+		return
+	}
 	var peak, booked int64
 	limit := units.MaxBytes
 	for _, device := range l.last.Job.Devices {
+		if options.Mem.Bytes > 0 {
+			// An earlier run may have enlarged it, which this one has yet to do.
+			device.BookedBytes = min(device.BookedBytes, options.Mem.Bytes)
+		}
 		if device.PeakBytes != nil && *device.PeakBytes > device.BookedBytes && !device.Whole {
 			peak, booked = max(peak, *device.PeakBytes), max(booked, device.BookedBytes)
 		}
@@ -23,8 +31,7 @@ func (b *batch) regrow(l *line) {
 			limit = min(limit, *device.LimitBytes)
 		}
 	}
-	options, _, err := b.parse(l)
-	if peak == 0 || err != nil {
+	if peak == 0 {
 		return
 	}
 	if options.Limit.Bytes > 0 {
