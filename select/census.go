@@ -51,7 +51,7 @@ func newCensus(entries []ledger.Entry, now time.Time, parent string, above ...st
 				c.departed = append(c.departed, entry)
 			}
 		case entry.State == ledger.Waiting:
-			c.silent[entry.ID] = quietFor > silentAfter || len(c.waiters) < stopChecks && stopped(entry)
+			c.silent[entry.ID] = quietFor > silenceAllowed(entry.Record) || len(c.waiters) < stopChecks && stopped(entry)
 			c.waiters = append(c.waiters, entry)
 		case entry.State == ledger.Running || quietFor <= silentAfter:
 			c.jobs = append(c.jobs, entry)
@@ -70,6 +70,10 @@ func (c census) scopeOf(parent string, above ...string) string {
 		return ""
 	}
 	return c.scopeOf(above[0], above[1:]...)
+}
+
+func silenceAllowed(waiter ledger.Record) time.Duration {
+	return heartbeatOf(waiter) * (silentAfter / heartbeat)
 }
 
 func stopped(entry ledger.Entry) bool {

@@ -18,6 +18,8 @@ import (
 const (
 	liveLineEvery = 2 * time.Second
 	logLineEvery  = time.Minute
+	// mostLinesToALook keeps a distant waiter's lapse from coming much too late, since only a look notices it.
+	mostLinesToALook = 10
 )
 
 // narrator says why a job waits, and behind whom.
@@ -27,6 +29,30 @@ type narrator struct {
 	due       time.Time
 	spoke     bool
 	wasLapsed bool
+
+	// place is from the last look that was told, at toldAt. Lines come every so often, and are counted.
+	place  int
+	toldAt time.Time
+	every  time.Duration
+	lines  int
+}
+
+// repeat gives a line that is due without a new look, where one can be spared. Far
+// back in a long queue a look costs most and tells least, so those waiters take turns.
+func (n *narrator) repeat() {
+	now := time.Now()
+	if !n.record.Distant || !n.spoke || now.Before(n.due) {
+		return
+	}
+	if n.lines++; n.lines%min(1+n.place/frontOfQueue, mostLinesToALook) == 0 {
+		return
+	}
+	text := fmt.Sprintf("waiting for %s (%s); %s in the queue %s ago", describeNeed(n.record),
+		units.Duration(now.Sub(n.record.Arrived).Round(time.Second)), voice.Ordinal(n.place), units.Duration(now.Sub(n.toldAt).Round(time.Second)))
+	if !n.voice.Live(text) {
+		n.voice.Say("%s", text)
+	}
+	n.due = now.Add(n.every)
 }
 
 func (n *narrator) tell(ctx context.Context, o outlook) {
@@ -56,11 +82,14 @@ func (n *narrator) tell(ctx context.Context, o outlook) {
 		units.Duration(o.now.Sub(n.record.Arrived).Round(time.Second)), units.Bytes(o.planned[c.UUID].room()))
 	if n.voice.Live(brief) {
 		// In a long queue every waiter's look costs more, so each looks less often.
-		n.due = o.now.Add(min(logLineEvery, liveLineEvery*time.Duration(1+len(o.waiters)/8)))
-	} else if n.due = o.now.Add(logLineEvery); n.spoke {
+		n.every = min(logLineEvery, liveLineEvery*time.Duration(1+len(o.waiters)/8))
+	} else if n.every = logLineEvery; n.spoke {
 		n.voice.Say("%s", text)
 	}
-	n.spoke = true
+	if !n.spoke {
+		n.lines = o.mine.place // out of step with its neighbours
+	}
+	n.due, n.place, n.toldAt, n.spoke = o.now.Add(n.every), o.mine.place, o.now, true
 }
 
 // deciding is the GPU that keeps the job waiting. With several wanted, it is the worst of the best.

@@ -26,3 +26,29 @@ func TestALapseAndItsEndAreEachToldOnce(t *testing.T) {
 		t.Errorf("said %q, %v", said, err)
 	}
 }
+
+func TestADistantWaiterRepeatsItselfBetweenLooks(t *testing.T) {
+	log, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	n := narrator{acquisition: &acquisition{voice: voice.New(log, voice.Normal)}, spoke: true, place: 57, every: time.Hour}
+	n.record.Arrived, n.toldAt = time.Now().Add(-time.Hour), time.Now().Add(-time.Hour)
+	looksIn := func(lines int) (looks int) {
+		for range lines {
+			n.due = time.Time{}
+			if n.repeat(); n.due.IsZero() {
+				looks++
+			}
+		}
+		return looks
+	}
+	near := looksIn(10)
+	n.record.Distant = true
+	distant := looksIn(10)
+	n.voice.Flush()
+	said, err := os.ReadFile(log.Name())
+	if near != 10 || distant != 2 || strings.Count(string(said), "57th in the queue 1h") != 8 {
+		t.Errorf("%d looks near the front and %d far back, with %q, %v", near, distant, said, err)
+	}
+}

@@ -14,10 +14,9 @@ import (
 const (
 	// heartbeat is how often a waiter shows that it is awake and checks on its lookouts.
 	heartbeat = 2 * time.Second
-	// The first lookout polls the driver for outsiders' changes: quickly after
-	// the ledger changes, since memory can linger, and then ever more slowly.
-	quickestPoll = 10 * time.Millisecond
-	slowestPoll  = 500 * time.Millisecond
+	// A waiter behind this many is distant. Waking is most of what a long queue costs, so it wakes less often.
+	frontOfQueue     = 12
+	distantHeartbeat = 10 * time.Second
 	// rebuildPause gives running jobs time to put back entries that were deleted.
 	rebuildPause = 2500 * time.Millisecond
 	// settlePatience is how far past its deadline a waiter sees others' claims out.
@@ -70,8 +69,8 @@ func (q *queuer) wait(ctx context.Context) (*Grant, error) {
 
 	timer := time.NewTimer(heartbeat)
 	defer timer.Stop()
-	for rung := true; ; {
-		grant, err := q.step(ctx, rung)
+	for cause := byBell; ; {
+		grant, err := q.step(ctx, cause)
 		if grant != nil || err != nil {
 			return grant, err
 		}
@@ -80,27 +79,41 @@ func (q *queuer) wait(ctx context.Context) (*Grant, error) {
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		case <-q.rung:
-			rung = true
+			cause = byBell
 		case <-q.changed:
-			rung = false
+			cause = byLedger
 		case <-timer.C:
-			rung = false
+			cause = byTimer
 		}
 	}
 }
 
-func (q *queuer) isLookout() bool { return q.bell == nil || slices.Contains(q.lookouts, q.request.ID) }
+// wakeUp is why a waiter woke.
+type wakeUp int
+
+const (
+	byTimer wakeUp = iota
+	byLedger
+	byBell
+)
+
+func heartbeatOf(waiter ledger.Record) time.Duration {
+	if waiter.Distant {
+		return distantHeartbeat
+	}
+	return heartbeat
+}
 
 // overdue is how long ago the wait ran out. It is negative until then.
 func (q *queuer) overdue() time.Duration {
 	if q.request.Wait == Forever {
-		return -heartbeat
+		return -distantHeartbeat
 	}
 	return time.Since(q.record.Arrived) - q.request.Wait
 }
 
 func (q *queuer) sleep() time.Duration {
-	sleep := min(heartbeat, -q.overdue(), time.Until(q.narrator.due))
+	sleep := min(heartbeatOf(q.record), -q.overdue(), time.Until(q.narrator.due))
 	if q.isLookout() {
 		sleep = min(sleep, time.Until(q.nextPoll))
 	}
@@ -108,15 +121,19 @@ func (q *queuer) sleep() time.Duration {
 }
 
 // step does as little as this wake-up calls for.
-func (q *queuer) step(ctx context.Context, rung bool) (*Grant, error) {
+func (q *queuer) step(ctx context.Context, cause wakeUp) (*Grant, error) {
 	if rebuilt, err := q.ticket.Refresh(); err != nil {
 		return nil, err
 	} else if rebuilt {
 		q.rehang()
-		rung = true
+		cause = byBell
 	}
-	mustLook := rung || q.overdue() >= 0 || !time.Now().Before(q.narrator.due)
-	if !mustLook && !q.isLookout() && slices.ContainsFunc(q.lookouts, q.onDuty) {
+	if cause != byBell && !q.isLookout() {
+		q.narrator.repeat()
+	}
+	mustLook := cause == byBell || q.overdue() >= 0 || !time.Now().Before(q.narrator.due)
+	if !mustLook && cause == byTimer && q.covered() {
+		q.nextPoll = time.Now().Add(heartbeat)
 		return nil, nil
 	}
 
@@ -144,65 +161,6 @@ func (q *queuer) rehang() {
 	q.watcher.Close()
 	q.watcher = nil
 	q.bell, _ = q.ledger.NewBell(q.request.ID, q.rung)
-}
-
-func (q *queuer) onDuty(id string) bool {
-	entry, found := q.ledger.Peek(id)
-	return found && entry.Live && entry.State == ledger.Waiting && time.Since(entry.Touched) < silentAfter && !stopped(entry)
-}
-
-func (q *queuer) takeCensus() (census, error) {
-	c, err := q.census()
-	if err != nil {
-		return c, err
-	}
-	delete(c.silent, q.request.ID)
-	q.lookouts = c.lookouts(q.record.View)
-	if !q.isLookout() {
-		q.watcher.Close()
-		q.watcher = nil
-	} else if q.watcher == nil {
-		// Without inotify the polls notice changes. With it, look again for one that came meanwhile.
-		if q.watcher, _ = q.ledger.Watch(q.request.ID, q.changed); q.watcher != nil {
-			return q.takeCensus()
-		}
-	}
-
-	// An ended job's entry stays a while, so one that is simply gone was deleted under a live job.
-	for id, touched := range q.running {
-		if _, present := c.all[id]; !present && c.now.Sub(touched) < ledger.Remembered-time.Second {
-			q.pausedUntil = c.now.Add(rebuildPause)
-		}
-	}
-	q.running = map[string]time.Time{}
-	for _, job := range c.jobs {
-		if job.State == ledger.Running {
-			q.running[job.ID] = job.Touched
-		}
-	}
-	return c, nil
-}
-
-// schedule reports whether a lookout should read the driver now, and sets its next poll.
-func (q *queuer) schedule(c census) bool {
-	if !q.isLookout() {
-		return false
-	}
-	if fingerprint := c.fingerprint(); fingerprint != q.fingerprint {
-		q.fingerprint, q.poll = fingerprint, slowestPoll
-		if len(c.departed) > 0 {
-			q.poll = quickestPoll
-		}
-	} else if c.now.Before(q.nextPoll) {
-		return false
-	} else {
-		q.poll = min(2*q.poll, slowestPoll)
-	}
-	q.nextPoll = c.now.Add(q.poll)
-	if len(q.lookouts) > 0 && q.lookouts[0] != q.request.ID {
-		q.nextPoll = c.now.Add(heartbeat)
-	}
-	return true
 }
 
 func (q *queuer) act(ctx context.Context, o outlook) (*Grant, error) {
@@ -258,8 +216,9 @@ func (q *queuer) keepPlace(o outlook) error {
 		record.Progress, record.Setbacks = renewed.progress, renewed.setbacks
 	}
 	record.ShutOut = o.mine.standing == shutOut
+	record.Distant = o.mine.place > frontOfQueue && !q.isLookout()
 	record.Blockers = o.mine.blockers[:min(len(o.mine.blockers), maxBlockers)]
-	if record.Round == q.record.Round && record.ShutOut == q.record.ShutOut &&
+	if record.Round == q.record.Round && record.ShutOut == q.record.ShutOut && record.Distant == q.record.Distant &&
 		record.Progress.Equal(q.record.Progress) && slices.Equal(record.Blockers, q.record.Blockers) {
 		return nil
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"strconv"
+	"strings"
 	"time"
 
 	"vramrun/internal/units"
@@ -56,6 +58,8 @@ type Record struct {
 	// Setbacks lengthen its hold. ShutOut is set while only outsiders block it.
 	Setbacks int  `json:"setbacks,omitempty"`
 	ShutOut  bool `json:"shut_out,omitempty"`
+	// Distant is set far back in the queue, where a waiter gives fewer signs of life.
+	Distant bool `json:"distant,omitempty"`
 
 	Booked []Share `json:"booked,omitempty"`
 	MPS    MPS     `json:"mps,omitzero"`
@@ -125,11 +129,13 @@ func unwrap(content []byte) (body []byte, checksum uint32, err error) {
 	if !bytes.HasPrefix(header, []byte(magic)) {
 		return nil, 0, errForeign
 	}
-	var version, length int
-	if _, err := fmt.Sscanf(string(header)+"\n", headerFormat, &version, &length, &checksum); err != nil {
+	fields := strings.Fields(string(header[len(magic):])) // Sscanf would be a tenth of a long queue's scan
+	if len(fields) != 3 {
 		return nil, 0, errTorn
 	}
-	if length < 0 || length > len(rest) || crc32.ChecksumIEEE(rest[:length]) != checksum {
+	length, lengthErr := strconv.Atoi(fields[1])
+	sum, sumErr := strconv.ParseUint(fields[2], 16, 32)
+	if checksum = uint32(sum); lengthErr != nil || sumErr != nil || length < 0 || length > len(rest) || crc32.ChecksumIEEE(rest[:length]) != checksum {
 		return nil, 0, errTorn
 	}
 	return rest[:length], checksum, nil

@@ -140,3 +140,27 @@ func TestALapsedHoldLetsOthersPass(t *testing.T) {
 	m.Touch("go")
 	notebook.mustSucceed(t)
 }
+
+func TestDistantWaitersKeepTheirOrder(t *testing.T) {
+	t.Parallel()
+	m := simtest.New(t, "gpu")
+	jobs := []*background{begin(t, m.Command("vramrun", "gpujob", "touch", "up", "await", "go"))}
+	m.AwaitFile("up")
+	var want []string
+	for i := range 18 {
+		want = append(want, fmt.Sprint(i))
+		jobs = append(jobs, begin(t, m.Command("vramrun", "gpujob", "append", "order", want[i])))
+		awaitWaiters(t, m, i+1)
+	}
+	simtest.Await(t, "the last to know that it is distant", func() bool {
+		entries, _ := ledger.At(m.LedgerDir).Scan()
+		return len(entries) == len(jobs) && entries[len(entries)-1].Distant
+	})
+	m.Touch("go")
+	for _, job := range jobs {
+		job.mustSucceed(t)
+	}
+	if got := linesOf(m, "order"); !slices.Equal(got, want) {
+		t.Errorf("the order is %v", got)
+	}
+}
