@@ -20,4 +20,4 @@ export CGO_ENABLED=1
 export CGO_CFLAGS="${CGO_CFLAGS:--O2 -g} -Wno-deprecated-declarations"
 export CGO_LDFLAGS="${CGO_LDFLAGS:--O2 -g} -Wl,-z,lazy"
 testdata/slurm.sh check || true # go test shows why it skips only with -v
-exec go test -race -count=1 ./... "$@"
+exec go test -race -count=1 -timeout 40m ./... "$@"

@@ -40,12 +40,12 @@ func TestMain(m *testing.M) {
 
 // bench is a work directory with the programs and a ledger of its own.
 type bench struct {
-	t   *testing.T
+	t   testing.TB
 	dir string
 }
 
 // newBench skips the test unless these Python modules are installed.
-func newBench(t *testing.T, modules ...string) *bench {
+func newBench(t testing.TB, modules ...string) *bench {
 	t.Helper()
 	for _, module := range modules {
 		probe := "import importlib.util, sys; sys.exit(importlib.util.find_spec('" + module + "') is None)"

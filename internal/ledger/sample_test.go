@@ -1,0 +1,46 @@
+package ledger
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"reflect"
+	"testing"
+)
+
+func TestVersion1EntriesStillOpenWhole(t *testing.T) {
+	l := At("../../testdata/formats/ledger-1")
+	entries, err := l.Scan()
+	if err != nil || len(entries) != 2 {
+		t.Fatalf("got %v, %v; want a job and a waiter", entries, err)
+	}
+	job, waiter := entries[0], entries[1]
+	if job.State != Running || job.Booked[0].Bytes != 60<<30 || waiter.Options[0].Bytes != 40<<30 || waiter.Blockers[0] != job.ID {
+		t.Errorf("got %+v", entries)
+	}
+	for _, entry := range entries {
+		stored, err := os.ReadFile(l.path(entry.ID, entrySuffix))
+		if err != nil {
+			t.Fatal(err)
+		}
+		rewritten, err := encode(entry.Record)
+		if err != nil {
+			t.Fatal(err)
+		}
+		now := fieldsOf(t, rewritten)
+		for name, value := range fieldsOf(t, stored) {
+			if !reflect.DeepEqual(now[name], value) {
+				t.Errorf("%s was %v, and is now %v", name, value, now[name])
+			}
+		}
+	}
+}
+
+func fieldsOf(t *testing.T, content []byte) (fields map[string]any) {
+	t.Helper()
+	_, body, _ := bytes.Cut(content, []byte("\n"))
+	if err := json.Unmarshal(body, &fields); err != nil {
+		t.Fatal(err)
+	}
+	return fields
+}
