@@ -23,6 +23,7 @@ func (j *job) execute(env launch.Env) ending {
 	j.sayOpening()
 	m := j.newMonitor(env)
 	j.voice.Flush()
+	m.began = time.Now()
 	process, err := j.supervisor.Start(command)
 	if err != nil {
 		return failure(err)

@@ -65,7 +65,7 @@ var errSlowDriver = fmt.Errorf("the driver did not answer within %s", units.Dura
 func (m *monitor) age() time.Duration { return time.Since(m.began) }
 
 func (m *monitor) start(process *launch.Process) {
-	m.began, m.job.recorder = time.Now(), m.job.newRecorder(m.lulls.Job)
+	m.job.recorder = m.job.newRecorder(m.lulls.Job)
 	var ctx context.Context
 	ctx, m.cancel = context.WithCancel(context.Background())
 	go func() {
