@@ -56,7 +56,7 @@ func Acquire(ctx context.Context, machine Machine, request Request) (*Grant, err
 		return nil, err
 	}
 	if first.mine.standing == granted {
-		if grant, err := a.claim(first, false); grant != nil || err != nil {
+		if grant, err := a.claim(ctx, first, false); grant != nil || err != nil {
 			return a.finish(grant, err)
 		}
 	} else if request.Wait == 0 && !first.settling() {

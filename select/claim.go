@@ -1,6 +1,7 @@
 package selector
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -15,7 +16,7 @@ const claimLease = silentAfter / 2
 // claim books what the rule granted, with no lock: it publishes the claim and
 // then reads the ledger again. Of two racing claims, the later sees the
 // earlier. It returns a nil Grant if the job must wait after all.
-func (a *acquisition) claim(o outlook, inQueue bool) (*Grant, error) {
+func (a *acquisition) claim(ctx context.Context, o outlook, inQueue bool) (*Grant, error) {
 	record := a.record
 	record.State, record.Started, record.Options, record.Blockers = ledger.Claiming, time.Now(), nil, nil
 	for _, option := range o.mine.grant {
@@ -33,7 +34,7 @@ func (a *acquisition) claim(o outlook, inQueue bool) (*Grant, error) {
 	if inQueue {
 		a.ringLookouts(after)
 	}
-	if after.all[a.request.ID].Live && a.stillFits(o, after, inQueue) {
+	if after.all[a.request.ID].Live && a.stillFits(ctx, o, after, inQueue) {
 		record.State = ledger.Running
 		if err := a.publish(record); err != nil {
 			return nil, err
@@ -49,13 +50,21 @@ func (a *acquisition) claim(o outlook, inQueue bool) (*Grant, error) {
 // stillFits counts the bookings that appeared since the outlook. A job that
 // has not queued yet gives way to any: once both are in the queue, the rule
 // spreads them as it should.
-func (a *acquisition) stillFits(o outlook, after census, inQueue bool) bool {
+func (a *acquisition) stillFits(ctx context.Context, o outlook, after census, inQueue bool) bool {
 	me := mpsUseOf(after.all[a.request.ID])
 	if slices.ContainsFunc(after.mpsJobs(), func(t tenant) bool { return me.rivals(t.mps) }) {
 		return false
 	}
 	for _, option := range o.mine.grant {
 		c := *o.state.cards[option.UUID]
+		if !c.confined {
+			// A whole job may have come and gone since, and left memory that lingers.
+			memory, err := a.driver.Memory(ctx, option.UUID)
+			if err != nil {
+				return false
+			}
+			c.free = min(c.free, memory.Free)
+		}
 		known := len(c.tenants)
 		for _, job := range on(after.jobs, option.UUID) {
 			if job.ID != a.request.ID && !slices.ContainsFunc(c.tenants, func(t tenant) bool { return t.id == job.ID }) {

@@ -174,7 +174,7 @@ func (q *queuer) act(ctx context.Context, o outlook) (*Grant, error) {
 		return nil, err
 	}
 	if o.mine.standing == granted && !paused {
-		grant, err := q.claim(o, true)
+		grant, err := q.claim(ctx, o, true)
 		if grant != nil {
 			grant.Queued, grant.Renumbered = q.narrator.spoke, q.renumbered(ctx, o, grant)
 			grant.NeedsUUIDs = grant.NeedsUUIDs || grant.Renumbered
