@@ -11,8 +11,8 @@ import (
 const (
 	// silentAfter without a sign of life, a waiter or an unfinished claim is disregarded.
 	silentAfter = 3 * heartbeat
-	// Only the oldest waiters are asked of the kernel whether they are stopped,
-	// which costs more than the rest of a scan. The others fall silent.
+	// The kernel is asked whether a waiter is stopped only until this many are found
+	// awake, since that costs more than the rest of a scan. The others fall silent.
 	stopChecks = 16
 	// maxBlockers bounds the list that a waiter publishes.
 	maxBlockers = 64
@@ -40,6 +40,7 @@ func newCensus(entries []ledger.Entry, now time.Time, parent string, above ...st
 	if outer, nested := c.all[scope]; nested {
 		c.outer = &outer
 	}
+	awake := 0
 	for _, entry := range entries {
 		if c.scopeOf(entry.Parent, entry.Above...) != scope {
 			continue
@@ -51,7 +52,10 @@ func newCensus(entries []ledger.Entry, now time.Time, parent string, above ...st
 				c.departed = append(c.departed, entry)
 			}
 		case entry.State == ledger.Waiting:
-			c.silent[entry.ID] = quietFor > silenceAllowed(entry.Record) || len(c.waiters) < stopChecks && stopped(entry)
+			c.silent[entry.ID] = quietFor > silenceAllowed(entry.Record) || awake < stopChecks && stopped(entry)
+			if !c.silent[entry.ID] {
+				awake++
+			}
 			c.waiters = append(c.waiters, entry)
 		case entry.State == ledger.Running || quietFor <= silentAfter:
 			c.jobs = append(c.jobs, entry)

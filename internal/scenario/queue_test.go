@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"vramrun/internal/ledger"
+	"vramrun/internal/proc"
 	"vramrun/internal/simtest"
 )
 
@@ -162,5 +163,35 @@ func TestDistantWaitersKeepTheirOrder(t *testing.T) {
 	}
 	if got := linesOf(m, "order"); !slices.Equal(got, want) {
 		t.Errorf("the order is %v", got)
+	}
+}
+
+// As after Ctrl-Z on a script that started them all.
+func TestManyStoppedWaitersHoldNobodyUp(t *testing.T) {
+	t.Parallel()
+	m := simtest.New(t, "gpu")
+	holder := begin(t, m.Command("vramrun", "-m", "10G", "gpujob", "touch", "up", "await", "go"))
+	m.AwaitFile("up")
+	var waiters []*background
+	for range 24 {
+		waiters = append(waiters, begin(t, m.Command("vramrun", "true")))
+	}
+	awaitWaiters(t, m, len(waiters))
+	expectStatus(t, m, 75, "-m", "10G", "-w", "0", "true")
+	for _, waiter := range waiters {
+		_ = waiter.Process.Signal(syscall.SIGSTOP) // the wait shows a failure
+		simtest.Await(t, "a waiter to stop", func() bool {
+			info, err := proc.Stat(waiter.Process.Pid)
+			return err == nil && info.Stopped()
+		})
+	}
+	expectStatus(t, m, 0, "-m", "10G", "-w", "0", "true")
+	m.Touch("go")
+	holder.mustSucceed(t)
+	for _, waiter := range waiters {
+		_ = waiter.Process.Signal(syscall.SIGCONT)
+	}
+	for _, waiter := range waiters {
+		waiter.mustSucceed(t)
 	}
 }
