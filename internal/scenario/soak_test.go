@@ -32,7 +32,11 @@ var driverFaults = []string{
 	"driver linger=50ms linger-listed=on\n" + soundMachine,
 }
 
-// Each of these ends by itself, with one of its statuses or with 125 for a driver fault.
+// faultSigns are how a refusal shows that it is for one of those faults. The last is a nested run's, whose GPU is missing.
+var faultSigns = []string{"Unknown Error", "GPU is lost", "none of the allowed GPUs is in the grant"}
+
+// Each of these ends with one of its statuses, or with 125 for a driver fault.
+// One with none is always killed, and stays as a stray unless it dies with its vramrun.
 var soakJobs = []struct {
 	arguments string
 	statuses  []int
@@ -45,6 +49,11 @@ var soakJobs = []struct {
 	{"-l 2G --grace 0 gpujob alloc 1800M sleep 0.1", []int{0, job.ExitCeiling}},
 	{"-l 30G --enforce alloc gpujob alloc 9G alloc-fails 25G", []int{0}},
 	{"-m 30G vramrun -m 10G gpujob alloc 9G", []int{0}},
+	{"-m 1G gpujob sleep 3600", nil},
+}
+
+func panicked(output string) bool {
+	return strings.Contains(output, "goroutine ") || strings.Contains(output, "the job carries on")
 }
 
 // soakOnce makes one launch, and signals one in four at some instant of its life.
@@ -52,25 +61,28 @@ func soakOnce(t *testing.T, m *simtest.Machine, random *rand.Rand) (outcome stri
 	kind := soakJobs[random.IntN(len(soakJobs))]
 	cmd := m.Command("vramrun", strings.Fields("-d 0,1 -w 1m "+kind.arguments)...)
 	var output bytes.Buffer
-	cmd.Stderr = &output
+	cmd.Stderr, cmd.WaitDelay = &output, 5*time.Second // a stray keeps stderr open, and must not be waited out
 	if err := cmd.Start(); err != nil {
 		t.Error(err)
 		return "unstarted"
 	}
-	signalled := random.IntN(4) == 0
+	signalled := random.IntN(4) == 0 || kind.statuses == nil
 	if signalled {
 		signal := []syscall.Signal{syscall.SIGKILL, syscall.SIGKILL, syscall.SIGTERM, syscall.SIGHUP}[random.IntN(4)]
+		if kind.statuses == nil {
+			signal = syscall.SIGKILL
+		}
 		instant := time.AfterFunc(time.Duration(random.Int64N(int64(time.Millisecond)<<random.IntN(10))), func() { _ = cmd.Process.Signal(signal) })
 		defer instant.Stop()
 	}
 	_ = cmd.Wait() // the status tells
 	switch status := cmd.ProcessState.ExitCode(); {
-	case strings.Contains(output.String(), "goroutine ") || strings.Contains(output.String(), "the job carries on"):
+	case panicked(output.String()):
 	case slices.Contains(kind.statuses, status):
 		return "ran"
 	case signalled && status == -1:
 		return "signalled"
-	case status == job.ExitError:
+	case status == job.ExitError && slices.ContainsFunc(faultSigns, func(sign string) bool { return strings.Contains(output.String(), sign) }):
 		return "refused"
 	}
 	t.Errorf("vramrun %s: %v\n%s", kind.arguments, cmd.ProcessState, &output)
@@ -164,7 +176,7 @@ func TestASoakLeavesNothingBehind(t *testing.T) {
 		t.Errorf("the residents did not live through it")
 	}
 	_ = resident.Process.Signal(syscall.SIGTERM)
-	if err := resident.Wait(); resident.ProcessState.ExitCode() != -1 {
+	if err := resident.Wait(); resident.ProcessState.ExitCode() != -1 || panicked(resident.output.String()) {
 		t.Errorf("the resident job: %v\n%s", err, &resident.output)
 	}
 	waiter.mustSucceed(t)
