@@ -9,7 +9,11 @@ trap 'rm -rf "$work"' EXIT # simulated jobs end when their machine is gone
 trap 'exit 130' INT TERM
 
 echo "Building vramrun and the simulated driver..."
-"$root/install.sh" --prefix "$work" >/dev/null
+# Its advice about PATH is for an installation that stays.
+said=$("$root/install.sh" --prefix "$work" 2>&1) || {
+	echo "$said" >&2
+	exit 1
+}
 "$root/testdata/sim/build.sh" "$work/sim"
 
 unset CUDA_VISIBLE_DEVICES
