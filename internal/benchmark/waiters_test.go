@@ -12,7 +12,7 @@ type queueCost struct {
 }
 
 func measureQueue(b *testing.B, count int) queueCost {
-	// Each waiter takes a look of its own once a minute, to say why it waits.
+	// Each waiter says once a minute why it waits, and for some of those lines takes a look of its own.
 	const window = time.Minute
 	m := newMachine(b, 8)
 	var holders, waiters []*running
