@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -55,8 +56,10 @@ func (p *parser) checkMode() {
 		case p.sources[o.name] != fromFlag:
 		case mode > RunBatch && !slices.Contains(modeOptions[mode], o.name):
 			p.fail(fmt.Errorf("--%s does not go with --%s", o.name, modeFlags[mode]))
-		case mode <= RunBatch && slices.Contains(modeOptions[ShowStatus], o.name) && o.reach == flagOnly:
-			p.fail(voice.WithHint(fmt.Errorf("--%s goes only with --status", o.name), "for a run's result as JSON, use --report FILE"))
+		case mode <= RunBatch && o.name == "json":
+			p.fail(voice.WithHint(errors.New("--json goes only with --status or --doctor"), "for a run's result as JSON, use --report FILE"))
+		case mode <= RunBatch && o.name == "watch":
+			p.fail(voice.WithHint(errors.New("--watch goes only with --status"), "to follow a run's memory, use --trace FILE"))
 		}
 	}
 }
