@@ -19,7 +19,10 @@ func (j *job) isStray(info proc.Info) bool {
 	if info.Parent != os.Getpid() || info.PID == j.process.PID {
 		return false
 	}
+	inherited := func(name string) bool {
+		value, _, err := proc.Getenv(info.PID, name)
+		return err == nil && value == os.Getenv(name)
+	}
 	_, whole, _ := proc.Getenv(info.PID, "PATH")
-	id, _, err := proc.Getenv(info.PID, jobVariable)
-	return whole && err == nil && id == os.Getenv(jobVariable)
+	return whole && inherited(jobVariable) && inherited(visibleVariable)
 }

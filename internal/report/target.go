@@ -1,7 +1,6 @@
 package report
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -105,11 +104,6 @@ func followLinks(path string) string {
 	return path
 }
 
-func (t *Target) draft() (*os.File, error) {
-	dir, _ := filepath.Split(t.path)
-	return os.OpenFile(dir+".vramrun-"+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-}
-
 // File is the full path of a plain file, and "" for a stream.
 func (t *Target) File() string {
 	if t.stream != nil {
@@ -149,6 +143,7 @@ func (t *Target) write(content []byte) error {
 			return errUnread
 		}
 	}
+	defer t.sweep()
 	draft, err := t.draft()
 	if err != nil {
 		return err
