@@ -19,6 +19,21 @@ func (e Env) Lookup(name string) (string, bool) {
 	return "", false
 }
 
+// Get is Lookup for when empty and unset are the same.
+func (e Env) Get(name string) string {
+	value, _ := e.Lookup(name)
+	return value
+}
+
+// Assign is With for each of these NAME=VALUE words, in order.
+func (e Env) Assign(assignments []string) Env {
+	for _, assignment := range assignments {
+		name, value, _ := strings.Cut(assignment, "=")
+		e = e.With(name, value)
+	}
+	return e
+}
+
 // With returns a copy that sets the variable exactly once: where it first
 // stood, or else at the end.
 func (e Env) With(name, value string) Env {

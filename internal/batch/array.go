@@ -137,13 +137,13 @@ func (a *array) stem(t *task) string { return filepath.Join(a.dir, strconv.Itoa(
 func (c *cluster) prelude(dir string) string {
 	text := fmt.Sprintf(`own=%s/$SLURM_ARRAY_TASK_ID
 if [ -e "$own%s" ] || [ -e "$own%s" ]; then rm -f "$own%[3]s" "$own%s"; echo %s; fi
-`, slurm.Quote(dir), link.StartedSuffix, link.EndedSuffix, link.FailedSuffix, slurm.Quote(requeued))
+`, voice.ShellWord(dir), link.StartedSuffix, link.EndedSuffix, link.FailedSuffix, voice.ShellWord(requeued))
 	if o := c.options.Batch; !o.Halt && (o.Jobs != 1 || o.Retries == 0) {
 		return text
 	}
 	return text + fmt.Sprintf(`for failed in %s/*%s; do
 	if [ -e "$failed" ]; then : >"$own%s"; exit %d; fi
-done`, slurm.Quote(dir), link.FailedSuffix, skippedSuffix, job.ExitWaitOver)
+done`, voice.ShellWord(dir), link.FailedSuffix, skippedSuffix, job.ExitWaitOver)
 }
 
 // taskScript ends in exec, so that Slurm's signals for the script go to vramrun. It sets our variables itself, whatever SBATCH_EXPORT says.
@@ -151,12 +151,12 @@ func (c *cluster) taskScript(l *line, log, stem string) string {
 	var variables, command []string
 	for _, entry := range c.environment(l, log).Without("VRAMRUN_JOB", "VRAMRUN_UUIDS").With(link.FilesVariable, stem) {
 		if isOurs(entry) {
-			variables = append(variables, slurm.Quote(entry))
+			variables = append(variables, voice.ShellWord(entry))
 		}
 	}
 	for _, word := range append([]string{c.program}, c.arguments(l)...) {
-		command = append(command, slurm.Quote(word))
+		command = append(command, voice.ShellWord(word))
 	}
 	return fmt.Sprintf("export %s; exec %s </dev/null >>%s 2>&1",
-		strings.Join(variables, " "), strings.Join(command, " "), slurm.Quote(filepath.Join(c.dir, log)))
+		strings.Join(variables, " "), strings.Join(command, " "), voice.ShellWord(filepath.Join(c.dir, log)))
 }

@@ -174,7 +174,4 @@ func (c *cluster) removeArray(dir string) {
 	_ = os.Remove(filepath.Dir(dir))
 }
 
-func (c *cluster) enqueue(l *line) {
-	at, _ := slices.BinarySearchFunc(c.queue, l, byNumber)
-	c.queue = slices.Insert(c.queue, at, l)
-}
+func (c *cluster) enqueue(l *line) { c.queue = insertInOrder(c.queue, l) }

@@ -35,8 +35,12 @@ func (q *lanes) add(l *line) {
 		own = &lane{pool: l.request.pool}
 		q.byPool[key], q.all = own, append(q.all, own)
 	}
-	at, _ := slices.BinarySearchFunc(own.lines, l, byNumber)
-	own.lines = slices.Insert(own.lines, at, l)
+	own.lines = insertInOrder(own.lines, l)
+}
+
+func insertInOrder(lines []*line, l *line) []*line {
+	at, _ := slices.BinarySearchFunc(lines, l, byNumber)
+	return slices.Insert(lines, at, l)
 }
 
 func byNumber(a, b *line) int { return cmp.Compare(a.Number, b.Number) }

@@ -77,7 +77,7 @@ func (b *batch) lendOptions(env launch.Env) {
 		if !isOurs(entry) {
 			return false
 		}
-		_, err := parseWith(append(slices.Clip(lent), entry), "true")
+		_, err := cli.Parse([]string{"true"}, append(slices.Clip(lent), entry).Get)
 		return err != nil
 	}), lent...)
 }
@@ -85,10 +85,6 @@ func (b *batch) lendOptions(env launch.Env) {
 func isOurs(entry string) bool {
 	name, _, _ := strings.Cut(entry, "=")
 	return strings.HasPrefix(name, "VRAMRUN_") && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == ""
-}
-
-func parseWith(env launch.Env, args ...string) (cli.Options, error) {
-	return cli.Parse(args, func(name string) string { value, _ := env.Lookup(name); return value })
 }
 
 // arguments are those of the line's vramrun.
@@ -109,10 +105,7 @@ func (b *batch) environment(l *line, log string) launch.Env {
 			env = env.With(name, ownPath(path, strings.TrimSuffix(log, logSuffix)))
 		}
 	}
-	for _, assignment := range l.Variables {
-		name, value, _ := strings.Cut(assignment, "=")
-		env = env.With(name, value)
-	}
+	env = env.Assign(l.Variables)
 	name := l.Name
 	if given, _ := env.Lookup(cli.Flag{Name: "name"}.Variable()); given != "" || slices.ContainsFunc(l.Flags, func(f cli.Flag) bool { return f.Name == "name" }) {
 		name = ""
@@ -123,6 +116,6 @@ func (b *batch) environment(l *line, log string) launch.Env {
 // parse reads the line's options as its vramrun will.
 func (b *batch) parse(l *line) (cli.Options, launch.Env, error) {
 	env := b.environment(l, "")
-	options, err := parseWith(env, b.arguments(l)...)
+	options, err := cli.Parse(b.arguments(l), env.Get)
 	return options, env, err
 }

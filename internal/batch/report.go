@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"strings"
 	"time"
 
 	"vramrun/internal/batch/journal"
@@ -46,11 +45,7 @@ func (b *batch) writeReport(status launch.Status, failure error) {
 		return
 	}
 	b.voice.Flush() // the report may be going to stderr too
-	content, err := report.JSON(b.report(status, failure))
-	if err == nil {
-		err = b.reportFile.Write(content)
-	}
-	if err != nil {
+	if err := b.reportFile.WriteJSON(b.report(status, failure)); err != nil {
 		b.voice.Announce("warning: --report: %v", err)
 	}
 }
@@ -58,7 +53,7 @@ func (b *batch) writeReport(status launch.Status, failure error) {
 func (b *batch) report(status launch.Status, failure error) Report {
 	r := Report{
 		Version: ReportVersion, Batch: b.options.Batch.File, Outcome: report.Finished, ExitCode: status.Code,
-		RanSeconds: report.Seconds(time.Since(b.began)), Lines: []LineReport{},
+		Error: report.Known(voice.Messages(failure)), RanSeconds: report.Seconds(time.Since(b.began)), Lines: []LineReport{},
 	}
 	switch {
 	case b.interrupted != 0:
@@ -67,13 +62,6 @@ func (b *batch) report(status launch.Status, failure error) Report {
 		r.Outcome = report.Failed
 	case b.halted:
 		r.Outcome = halted
-	}
-	if failure != nil {
-		var causes []string
-		for _, cause := range voice.Causes(failure) {
-			causes = append(causes, cause.Error())
-		}
-		r.Error = report.Known(strings.Join(causes, "\n"))
 	}
 	if b.logs != nil {
 		r.Logs = &b.logs.dir

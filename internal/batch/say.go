@@ -2,7 +2,6 @@ package batch
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -75,7 +74,7 @@ func (b *batch) sayEnd(l *line, again bool) {
 
 // annotate is for GitHub Actions, which never sees what a line prints to its log.
 func (b *batch) annotate(l *line, kind, message, hint string, fails bool) {
-	if os.Getenv("GITHUB_ACTIONS") == "true" {
+	if report.UnderGitHub() {
 		b.voice.Command(voice.Normal, report.Annotation(kind, fmt.Sprintf("%s, line %d: %s", b.fileName(), l.Number, message), hint, fails))
 	}
 }

@@ -90,6 +90,3 @@ func LeadingFlags(args []string) (flags []Flag, taken int, err error) {
 	}
 	return flags, len(args) - len(words), err
 }
-
-// DefaultName is what other users see of a command that has no --name.
-func DefaultName(command []string) string { return defaultName(command) }

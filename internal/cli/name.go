@@ -14,9 +14,9 @@ var (
 	scriptExtensions = []string{".py", ".ipynb", ".sh", ".jl", ".R", ".js", ".lua", ".pl", ".rb"}
 )
 
-// defaultName is the base names of the program and its script. Other users see
+// DefaultName is the base names of the program and its script. Other users see
 // it, so no other argument may get in: one could be a token.
-func defaultName(command []string) string {
+func DefaultName(command []string) string {
 	if len(command) == 0 {
 		return ""
 	}

@@ -15,7 +15,7 @@ func TestDefaultNameShowsOnlyProgramAndScript(t *testing.T) {
 		"./train --config secret.py":                                "train",
 		"./train.py secret.py":                                      "train.py",
 	} {
-		if got := defaultName(strings.Fields(command)); got != want {
+		if got := DefaultName(strings.Fields(command)); got != want {
 			t.Errorf("%s is named %q, want %q", command, got, want)
 		}
 	}

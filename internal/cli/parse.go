@@ -111,7 +111,7 @@ func (p *parser) takeCommand(words []string) {
 		p.fail(voice.WithHint(errors.New("no command given"), "try `vramrun -m 20G python train.py`, or `vramrun --help`"))
 	}
 	if p.options.Name == "" {
-		p.options.Name = defaultName(words)
+		p.options.Name = DefaultName(words)
 	}
 }
 

@@ -72,10 +72,14 @@ func (j *job) acquire() error {
 		return err
 	}
 	if !j.options.CPUFallback {
-		return voice.WithHint(err, "to run the command anyway where there is no GPU, add --cpu-fallback")
+		return hintFallback(err)
 	}
 	j.voice.Say("%v; running without one", err)
 	return nil
+}
+
+func hintFallback(err error) error {
+	return voice.WithHint(err, "to run the command anyway where there is no GPU, add --cpu-fallback")
 }
 
 // vet finds out whether the request could ever be granted, for a run that has failed already.

@@ -30,9 +30,9 @@ func (j *job) startLimiter(env launch.Env) launch.Env {
 	if j.limiter, err = limiter.Start(config); err != nil {
 		j.voice.WarnOnce("limiter", "the ceiling is held by polling, since %v", err)
 		j.options.Enforce = guard.Poll
-		return withAssignments(env, j.mpsVariables()) // polling allows no slack
+		return env.Assign(j.mpsVariables()) // polling allows no slack
 	}
-	return withAssignments(env, j.limiter.Variables(func(name string) string { value, _ := env.Lookup(name); return value }))
+	return env.Assign(j.limiter.Variables(env.Get))
 }
 
 func (j *job) closeLimiter() {

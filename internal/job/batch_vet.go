@@ -63,7 +63,7 @@ func (v *Vetter) Vet(ctx context.Context, options cli.Options, env launch.Env) (
 	if options.CPUFallback {
 		return nil, nil
 	}
-	return nil, voice.WithHint(found.err, "to run the command anyway where there is no GPU, add --cpu-fallback")
+	return nil, hintFallback(found.err)
 }
 
 func (v *Vetter) preview(ctx context.Context, l *ledger.Ledger, request selector.Request) ([]string, error) {

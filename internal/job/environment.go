@@ -69,23 +69,15 @@ func (j *job) variables() ([]string, error) {
 	return assignments, nil
 }
 
-func withAssignments(env launch.Env, assignments []string) launch.Env {
-	for _, assignment := range assignments {
-		name, value, _ := strings.Cut(assignment, "=")
-		env = env.With(name, value)
-	}
-	return env
-}
-
 // printVariables is --dry-run. Its output is safe to eval.
 func (j *job) printVariables(variables []string) ending {
 	isName := regexp.MustCompile(`^[A-Za-z_]\w*$`).MatchString
 	isPlain := regexp.MustCompile(`^[\w@%+=:,./-]*$`).MatchString
 	var text strings.Builder
-	for _, assignment := range withAssignments(nil, slices.Concat(j.options.Assignments, variables)) {
+	for _, assignment := range launch.Env(nil).Assign(slices.Concat(j.options.Assignments, variables)) {
 		name, value, _ := strings.Cut(assignment, "=")
 		if !isPlain(value) {
-			value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
+			value = voice.ShellWord(value)
 		}
 		if isName(name) {
 			fmt.Fprintf(&text, "%s=%s\n", name, value)

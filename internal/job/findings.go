@@ -34,7 +34,7 @@ func (m *monitor) sayFinding(finding watch.Finding, fails bool) {
 	if fails {
 		level = voice.Quiet
 	}
-	if underGitHub() {
+	if report.UnderGitHub() {
 		fails = fails || m.stopper.cause().kind == finding.Kind
 		j.voice.Command(level, report.Annotation(string(finding.Kind), finding.Message, finding.Hint, fails))
 		return

@@ -132,13 +132,13 @@ func (j *job) run(usage error) ending {
 	if err := j.tellBatchOfStart(); err != nil {
 		return failure(err)
 	}
-	return j.execute(withAssignments(j.env, variables))
+	return j.execute(j.env.Assign(variables))
 }
 
 // check gathers whatever is known to fail without a look at the GPUs.
 func (j *job) check(usage error) error {
 	mistakes := multierror.Append(nil, usage)
-	j.env = withAssignments(launch.Env(os.Environ()).Without(cli.PrivateVariables()...), j.options.Assignments)
+	j.env = launch.Env(os.Environ()).Without(cli.PrivateVariables()...).Assign(j.options.Assignments)
 	if len(j.options.Command) > 0 {
 		var err error
 		if j.path, err = launch.Resolve(j.options.Command[0], j.env); err != nil {

@@ -42,10 +42,7 @@ func (j *job) mpsTool() (mps.Tool, error) {
 	return mps.Locate(os.Environ(), run, j.options.DriverTimeout)
 }
 
-func (j *job) inheritedPipeDir() string {
-	dir, _ := j.env.Lookup(mps.PipeVariable)
-	return dir
-}
+func (j *job) inheritedPipeDir() string { return j.env.Get(mps.PipeVariable) }
 
 // prepareMPS finds the daemon before the wait, and tells selection of it.
 func (j *job) prepareMPS(ctx context.Context, request *selector.Request) error {

@@ -36,12 +36,10 @@ func (j *job) prepareOutputs() error {
 	return mistakes.ErrorOrNil()
 }
 
-func underGitHub() bool { return os.Getenv("GITHUB_ACTIONS") == "true" }
-
 // writeOutputs leaves the exit status alone if it fails: the job itself is done.
 func (j *job) writeOutputs(end ending) {
 	summary := os.Getenv("GITHUB_STEP_SUMMARY")
-	summarise := summary != "" && underGitHub() && !j.options.DryRun
+	summarise := summary != "" && report.UnderGitHub() && !j.options.DryRun
 	if j.outputs == (outputs{}) && !summarise {
 		return
 	}
@@ -62,10 +60,6 @@ func (j *job) writeOutputs(end ending) {
 		warn("the step summary", report.AppendSummary(summary, result))
 	}
 	if j.outputs.report != nil {
-		content, err := report.JSON(result)
-		if err == nil {
-			err = j.outputs.report.Write(content)
-		}
-		warn("--report", err)
+		warn("--report", j.outputs.report.WriteJSON(result))
 	}
 }

@@ -2,7 +2,6 @@ package job
 
 import (
 	"cmp"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -13,7 +12,7 @@ import (
 func (j *job) report(end ending) report.Report {
 	r := report.Report{
 		Version: report.Version, Job: j.id, Name: j.options.Name, Command: report.List(j.options.Command),
-		Outcome: end.outcome, ExitCode: end.status.Code,
+		Outcome: end.outcome, Error: report.Known(voice.Messages(end.err)), ExitCode: end.status.Code,
 		WaitedSeconds: report.Seconds(j.waited), RanSeconds: report.Seconds(j.ran),
 		Devices: []report.Device{}, Findings: []report.Finding{},
 	}
@@ -22,13 +21,6 @@ func (j *job) report(end ending) report.Report {
 	}
 	if signal := end.status.Signal; signal != 0 {
 		r.Signal = report.Known(cmp.Or(unix.SignalName(signal), signal.String()))
-	}
-	if end.err != nil {
-		var causes []string
-		for _, cause := range voice.Causes(end.err) {
-			causes = append(causes, cause.Error())
-		}
-		r.Error = report.Known(strings.Join(causes, "\n"))
 	}
 	for _, slot := range j.grant.Slots {
 		r.Devices = append(r.Devices, report.Device{

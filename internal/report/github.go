@@ -12,6 +12,9 @@ import (
 	"vramrun/internal/voice"
 )
 
+// UnderGitHub reports whether this is a step of GitHub Actions.
+func UnderGitHub() bool { return os.Getenv("GITHUB_ACTIONS") == "true" }
+
 // Annotation is a finding as a GitHub Actions workflow command, without its newline.
 func Annotation(kind, message, hint string, fails bool) string {
 	level := "warning"

@@ -12,6 +12,15 @@ import (
 // JSON encodes a document, indented, with a final newline.
 func JSON(document any) ([]byte, error) { return encode(document, "  ") }
 
+// WriteJSON is Write for a document.
+func (t *Target) WriteJSON(document any) error {
+	content, err := JSON(document)
+	if err != nil {
+		return err
+	}
+	return t.Write(content)
+}
+
 // JSONLine encodes a document on one line.
 func JSONLine(document any) ([]byte, error) { return encode(document, "") }
 

@@ -3,6 +3,7 @@ package voice
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/hashicorp/go-multierror"
 )
@@ -35,4 +36,16 @@ func Causes(err error) []error {
 		return several.Errors
 	}
 	return []error{err}
+}
+
+// Messages gives each cause of err on a line, without hints. It is "" for nil.
+func Messages(err error) string {
+	if err == nil {
+		return ""
+	}
+	var lines []string
+	for _, cause := range Causes(err) {
+		lines = append(lines, cause.Error())
+	}
+	return strings.Join(lines, "\n")
 }

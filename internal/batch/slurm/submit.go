@@ -90,6 +90,3 @@ func GPUsChosen(env launch.Env) bool {
 		return value != ""
 	})
 }
-
-// Quote makes text one word of a script.
-func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"vramrun/internal/cli"
+	"vramrun/internal/voice"
 	"vramrun/watch"
 )
 
@@ -31,9 +32,9 @@ func bash(entries []cli.Entry) string {
 func bashAction(e cli.Entry) string {
 	switch {
 	case e.Choices != nil:
-		return `_vramrun_offer "$2" ` + quote(strings.Join(e.Choices, " "))
+		return `_vramrun_offer "$2" ` + voice.ShellWord(strings.Join(e.Choices, " "))
 	case e.Value == "KINDS":
-		return `_vramrun_offer_list "$2" ` + quote(strings.Join(watch.KindNames(), " "))
+		return `_vramrun_offer_list "$2" ` + voice.ShellWord(strings.Join(watch.KindNames(), " "))
 	case e.Value == "FILE":
 		return "compopt -o default"
 	case e.Value == "DIR":

@@ -37,6 +37,3 @@ func awaitsValue(entries []cli.Entry) string {
 	}
 	return "^(--(" + strings.Join(long, "|") + ")|-[" + switches + "]*[" + short + "])$"
 }
-
-// quote makes one word of text, in all three shells.
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"vramrun/internal/cli"
+	"vramrun/internal/voice"
 	"vramrun/watch"
 )
 
@@ -20,7 +21,7 @@ func fish(entries []cli.Entry) string {
 		if e.Short != "" {
 			text.WriteString(" -s " + e.Short)
 		}
-		fmt.Fprintf(&text, " -l %s%s -d %s\n", e.Name, fishAction(e), quote(e.Help))
+		fmt.Fprintf(&text, " -l %s%s -d %s\n", e.Name, fishAction(e), voice.ShellWord(e.Help))
 	}
 	return text.String()
 }
@@ -28,13 +29,13 @@ func fish(entries []cli.Entry) string {
 func fishAction(e cli.Entry) string {
 	switch {
 	case e.Choices != nil:
-		return " -x -a " + quote(strings.Join(e.Choices, " "))
+		return " -x -a " + voice.ShellWord(strings.Join(e.Choices, " "))
 	case e.Value == "KINDS":
-		return " -x -a " + quote("(__vramrun_list "+strings.Join(watch.KindNames(), " ")+")")
+		return " -x -a " + voice.ShellWord("(__vramrun_list "+strings.Join(watch.KindNames(), " ")+")")
 	case e.Value == "FILE":
 		return " -r -F"
 	case e.Value == "DIR":
-		return " -x -a " + quote("(__fish_complete_directories (__vramrun_value))")
+		return " -x -a " + voice.ShellWord("(__fish_complete_directories (__vramrun_value))")
 	case e.Value != "":
 		return " -x"
 	default:

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"vramrun/internal/cli"
+	"vramrun/internal/voice"
 	"vramrun/watch"
 )
 
@@ -27,7 +28,7 @@ func zsh(entries []cli.Entry) string {
 				}
 			}
 			// Any option may be repeated.
-			fmt.Fprintf(&specs, "\t\t%s\n", quote("*"+name+"["+escape.Replace(e.Help)+"]"+value))
+			fmt.Fprintf(&specs, "\t\t%s\n", voice.ShellWord("*"+name+"["+escape.Replace(e.Help)+"]"+value))
 		}
 	}
 	return strings.NewReplacer("@AWAITS_VALUE@", awaitsValue(entries), "\t\t# @OPTIONS@\n", specs.String()).Replace(zshScript)
