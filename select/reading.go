@@ -20,6 +20,8 @@ type reading struct {
 	earlier, processes []gpu.Process
 	listed             bool
 	listErr            error
+	// servers says of each PID asked about whether it is an MPS server.
+	servers map[int]bool
 }
 
 const (
@@ -29,6 +31,14 @@ const (
 	// smallestContext is less than any CUDA context.
 	smallestContext = 64 * units.MiB
 )
+
+// isServer reads /proc once for each process, though a look asks several times.
+func (r *reading) isServer(pid int) bool {
+	if _, known := r.servers[pid]; !known {
+		r.servers[pid] = proc.IsMPSDaemon(pid)
+	}
+	return r.servers[pid]
+}
 
 func (r *reading) blind() bool {
 	return r.listErr != nil || slices.ContainsFunc(r.processes, func(p gpu.Process) bool { return p.Unknown })
@@ -55,7 +65,7 @@ func (r *reading) computing() []gpu.Process {
 	return slices.DeleteFunc(slices.Clone(r.processes), func(p gpu.Process) bool {
 		// A process can be listed with nothing on a GPU that it never used.
 		ghost := !p.Unknown && p.Bytes == 0 && (r.memory.Unified || r.unexplained() < smallestContext)
-		return ghost || !p.MPSClient && (p.Graphics || proc.IsMPSDaemon(p.PID))
+		return ghost || !p.MPSClient && (p.Graphics || r.isServer(p.PID))
 	})
 }
 
@@ -76,7 +86,7 @@ func (r *reading) quiet() bool {
 func (r *reading) graphics() (all, desktop int64) {
 	allowance := desktopAllowance(r.memory.Usable)
 	for _, process := range r.processes {
-		if process.Graphics || proc.IsMPSDaemon(process.PID) {
+		if process.Graphics || r.isServer(process.PID) {
 			all += process.Bytes
 			if process.Bytes < allowance { // anything larger is a renderer, and will end
 				desktop += process.Bytes
@@ -104,7 +114,7 @@ func (r *reading) shareable() int64 {
 // mps finds the servers' owners, and counts the clients that are none of these jobs'.
 func (r *reading) mps(jobs []ledger.Entry) (serverOwners []int, outsideClients int) {
 	for _, process := range r.processes {
-		if proc.IsMPSDaemon(process.PID) {
+		if r.isServer(process.PID) {
 			uid, _ := proc.Owner(process.PID) // it has just ended, and the next look won't see it
 			serverOwners = append(serverOwners, uid)
 		} else if process.MPSClient && outside(process.PID, jobs) {

@@ -37,7 +37,7 @@ func (s *survey) read(ctx context.Context, uuid string) *reading {
 	if !visible {
 		return nil
 	}
-	r := &reading{device: device}
+	r := &reading{device: device, servers: map[int]bool{}}
 	s.readings[uuid] = r
 	holdings := slices.ContainsFunc(on(s.jobs, uuid), func(job ledger.Entry) bool { return attributable(job) && len(job.PIDs) > 0 })
 	if holdings {

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"context"
 	"slices"
 	"syscall"
 	"time"
@@ -42,13 +43,13 @@ func (j *job) closeLimiter() {
 }
 
 // measure takes a sample, and tells the limiter of the memory that only samples show.
-func (m *monitor) measure(take func() watch.Sample) watch.Sample {
+func (m *monitor) measure(ctx context.Context) watch.Sample {
 	l := m.job.limiter
 	if l == nil {
-		return take()
+		return m.sampler.Sample(ctx, m.age())
 	}
 	l.BeginSample()
-	sample := take()
+	sample := m.sampler.Sample(ctx, m.age())
 	for _, usage := range sample.GPUs {
 		l.Reconcile(usage.Device.UUID, usage.Held())
 	}

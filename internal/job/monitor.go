@@ -93,7 +93,7 @@ func (m *monitor) interval() time.Duration {
 }
 
 func (m *monitor) sample(ctx context.Context) {
-	sample := m.measure(func() watch.Sample { return m.sampler.Sample(ctx, m.age()) })
+	sample := m.measure(ctx)
 	switch {
 	case ctx.Err() == nil:
 		m.sampled = true

@@ -169,7 +169,10 @@ func (j *job) serverUser(ctx context.Context) (string, error) {
 
 // joinMPS makes sure of the daemon after the grant, since a client without one runs on silently.
 func (j *job) joinMPS(ctx context.Context) (err error) {
-	uuids := j.privateGPUs(ctx)
+	var uuids []string
+	if j.mps.daemon == nil || j.mps.daemon.IsPrivate() {
+		uuids = j.privateGPUs(ctx)
+	}
 	if j.mps.daemon == nil {
 		j.mps.daemon = new(j.mps.tool.Private(append(j.mpsScope(), uuids...)...))
 		if j.options.IDs == cli.IndexIDs && len(uuids) < len(j.driver.Devices) {

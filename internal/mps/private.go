@@ -142,11 +142,8 @@ func (d Daemon) start(ctx context.Context, uuids []string) error {
 	return fmt.Errorf("`%s -d` failed: %w", Program, err)
 }
 
-// End quits the daemon if this was its last job and it has no clients left. It does nothing to a nil Lease.
+// End quits the daemon if this was its last job and it has no clients left.
 func (l *Lease) End(ctx context.Context) error {
-	if l == nil {
-		return nil
-	}
 	d := l.daemon
 	gate, err := d.passGate(ctx)
 	if err != nil {
