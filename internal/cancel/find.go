@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -107,15 +108,27 @@ func keep(from []target, wanted func(target) bool) []target {
 	return slices.DeleteFunc(slices.Clone(from), func(t target) bool { return !wanted(t) })
 }
 
+// asID is the word as it would stand in an id.
+func asID(word string) string { return strings.ToLower(strings.TrimSpace(word)) }
+
+// hasPID reports whether the word is the PID of the target's vramrun, or of one of its processes on a GPU.
+func (t target) hasPID(word string) bool {
+	pid, err := strconv.Atoi(asID(word))
+	return err == nil && pid > 0 && t.visible() && (t.PID == pid || slices.Contains(t.PIDs, pid))
+}
+
 // match lets a whole id win, since anybody can choose a name, and then the caller's own jobs of that name.
 func match(all []target, word string, caller int) []target {
-	id := strings.ToLower(strings.TrimSpace(word))
+	id := asID(word)
 	name := string([]rune(word)) // as JSON stores text that is not UTF-8
 	named := func(t target) bool { return t.Name == name || t.InBatch.Label == name }
 	if exact := keep(all, func(t target) bool { return t.ID == id }); len(exact) > 0 {
 		return exact
 	}
-	found := keep(all, func(t target) bool { return named(t) || id != "" && strings.HasPrefix(t.ID, id) })
+	byID := func(t target) bool { return len(id) >= ledger.ShortestID && strings.HasPrefix(t.ID, id) }
+	// A PID names no job. But if it is also the start of another job's id, either may be meant.
+	maybeID := slices.ContainsFunc(all, byID)
+	found := keep(all, func(t target) bool { return named(t) || byID(t) || maybeID && t.hasPID(word) })
 	if slices.ContainsFunc(found, func(t target) bool { return named(t) && t.UID == caller }) {
 		found = keep(found, func(t target) bool { return t.UID == caller })
 	}
@@ -140,9 +153,26 @@ func byFile(all []target, name string) (target, bool) {
 	return found[0], true
 }
 
+// guess finds the one target that the word may have meant: by its file, too little of its id, a PID or a line's number.
+func guess(all []target, word string) (target, bool) {
+	if t, found := byFile(all, filepath.Base(word)); found {
+		return t, true
+	}
+	found := keep(all, func(t target) bool {
+		return asID(word) != "" && strings.HasPrefix(t.ID, asID(word)) || t.hasPID(word) || strings.HasSuffix(t.InBatch.Label, ":"+word)
+	})
+	if len(found) != 1 {
+		return target{}, false
+	}
+	return found[0], true
+}
+
 func notFound(all []target, word string) error {
 	err := fmt.Errorf("no running or waiting job has the id or name %q", word)
-	if t, found := byFile(all, filepath.Base(word)); found {
+	if len(asID(word)) < ledger.ShortestID {
+		err = fmt.Errorf("no running or waiting job has the name %q, and an id needs at least %d characters", word, ledger.ShortestID)
+	}
+	if t, found := guess(all, word); found {
 		return voice.WithHint(err, "if you mean %s, run `vramrun --cancel %s`", t, t.ID)
 	}
 	if at := strings.LastIndex(word, ":"); at > 0 {

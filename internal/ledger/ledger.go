@@ -59,6 +59,9 @@ func At(dir string) *Ledger {
 // Dir returns the directory's path.
 func (l *Ledger) Dir() string { return l.dir }
 
+// ShortestID is how many characters of an id it takes to name a job. Fewer could be any small number.
+const ShortestID = 4
+
 // NewID returns an id for a job.
 func NewID() string { return fmt.Sprintf("%0*x", idLength, rand.Uint64N(1<<(4*idLength))) }
 

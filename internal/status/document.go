@@ -186,7 +186,6 @@ func readDocument(ctx context.Context, driver *gpu.Driver, l *ledger.Ledger, sit
 
 // shortenIDs gives each job and batch the shortest start of its id that no other has.
 func (doc *document) shortenIDs() {
-	const shortest = 4
 	byID := map[string]*identity{}
 	for i, r := range doc.Running {
 		byID[r.ID] = &doc.Running[i].identity
@@ -199,7 +198,7 @@ func (doc *document) shortenIDs() {
 	}
 	ids := slices.Sorted(maps.Keys(byID))
 	for i, id := range ids {
-		length := min(shortest, len(id))
+		length := min(ledger.ShortestID, len(id))
 		for _, neighbour := range ids[max(i-1, 0):min(i+2, len(ids))] {
 			for neighbour != id && length < len(id) && strings.HasPrefix(neighbour, id[:length]) {
 				length++
