@@ -77,7 +77,11 @@ func (r *local) recallSizes() {
 		}
 	}
 	for s, l := range largest {
-		s.complete = r.sizes.wanted && r.ownPeak(l) > 0
+		if r.sizes.wanted {
+			// The run that was measured in full may be an earlier one than the journal's, and larger.
+			own := r.ownPeak(l)
+			s.peak, s.complete = max(s.peak, own), own > 0
+		}
 	}
 }
 

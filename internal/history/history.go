@@ -34,9 +34,9 @@ const (
 type Run struct {
 	Version int       `json:"version"`
 	Ended   time.Time `json:"ended"`
-	// PeakBytes is the most that it held on any one GPU.
+	// PeakBytes is the most that it held on one of its own GPUs. 0 means that none was seen, and never that it needs none.
 	PeakBytes int64 `json:"peak_bytes"`
-	// Complete is unset if the run may have needed more than its peak: it failed, or was held back.
+	// Complete is unset if the run may have needed more than its peak: it failed, was held back, was unmeasured or used another GPU.
 	Complete bool `json:"complete"`
 	// RanSeconds is 0 unless the command succeeded, and was not told to stop.
 	RanSeconds float64 `json:"ran_seconds,omitempty"`

@@ -56,8 +56,19 @@ func (s Spec) OwnPeak() int64 {
 	return h.Peak(s.historyKeys()...)
 }
 
-// MeasuredInFull reports whether other jobs may be sized by this one's peak.
-func (r Result) MeasuredInFull() bool { return r.ranInFull() && r.highestPeak() > 0 }
+// highestPeak is the most that the job was seen to hold on one of its own GPUs.
+func (r Result) highestPeak() (peak int64) {
+	for _, share := range r.Booking.Shares {
+		peak = max(peak, r.peaks[share.UUID])
+	}
+	return peak
+}
+
+// MeasuredInFull reports whether the peak is all that the command needs, so that other runs may be sized by it.
+// The job must have succeeded, been refused nothing, and been measured on its own GPUs and seen on no other.
+func (r Result) MeasuredInFull() bool {
+	return r.succeeded() && !r.refused && !r.strayed && r.knownPeaks() != nil && isUse(r.highestPeak())
+}
 
 // historyObserver adds the run to the history, if it has anything to teach.
 func historyObserver(v *voice.Voice) Observer {
@@ -71,8 +82,8 @@ func historyObserver(v *voice.Voice) Observer {
 func remember(r Result) error {
 	// A moment's run is not worth a file for its time alone.
 	const shortestTimed = 500 * time.Millisecond
-	run := history.Run{Ended: time.Now(), PeakBytes: r.highestPeak(), Complete: r.ranInFull()}
-	timeAlone := r.succeeded() && (run.PeakBytes == 0 || !run.Complete) && r.Ran >= shortestTimed && len(r.Booking.Shares) > 0
+	run := history.Run{Ended: time.Now(), PeakBytes: r.highestPeak(), Complete: r.MeasuredInFull()}
+	timeAlone := r.succeeded() && !run.Complete && r.Ran >= shortestTimed && len(r.Booking.Shares) > 0
 	if run.PeakBytes == 0 && !timeAlone {
 		return nil
 	}

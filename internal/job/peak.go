@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"vramrun/watch"
@@ -20,11 +21,29 @@ func (m *monitor) withPeaks(sample watch.Sample) watch.Sample {
 func (m *monitor) notePeaks(sample watch.Sample) {
 	for _, usage := range sample.GPUs {
 		m.peaks[usage.Device.UUID] = max(m.peaks[usage.Device.UUID], usage.Held(), usage.Peak)
+		m.strayed = m.strayed || !usage.Granted && slices.ContainsFunc(usage.Holders, watch.Holder.HasContext)
+	}
+}
+
+// isUse reports whether a peak is as much as a context takes. A process can be listed with less on a GPU that it never used.
+func isUse(peak int64) bool { return watch.Holder{Bytes: peak}.HasContext() }
+
+// noteBriefStrays asks the limiter about the GPUs that were not booked, since samples can miss a visit there.
+func (m *monitor) noteBriefStrays() {
+	if m.limiter == nil {
+		return
+	}
+	for _, device := range m.booking.driver.Devices {
+		if !slices.ContainsFunc(m.job.Grants, func(share watch.Share) bool { return share.Device.UUID == device.UUID }) {
+			peak, _ := m.limiter.Peak(device.UUID)
+			m.strayed = m.strayed || isUse(peak)
+		}
 	}
 }
 
 // settlePeaks adds what the limiter and the driver know of the time between samples. None of it reaches the ceiling.
 func (m *monitor) settlePeaks(ctx context.Context, ran time.Duration) {
+	m.noteBriefStrays()
 	m.exactPeaks = map[string]int64{}
 	for _, share := range m.job.Grants {
 		uuid := share.Device.UUID

@@ -3,9 +3,7 @@ package job
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"os"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -63,6 +61,8 @@ type measures struct {
 	sampled bool
 	// unmeasured is set even if that finding is ignored.
 	unmeasured bool
+	// strayed is set if the job used a GPU that it had not booked, even if that finding is ignored.
+	strayed bool
 	// leaked is set if the command left memory behind, even if that finding is ignored.
 	leaked bool
 	// allGone is set if no process of the job was left at the last check.
@@ -132,13 +132,6 @@ func (r Result) peakExact(share selector.Share) *bool {
 	}
 	return new(*peak > 0 && *peak == r.exactPeaks[share.UUID])
 }
-
-func (r Result) highestPeak() int64 {
-	return slices.Max(append(slices.Collect(maps.Values(r.peaks)), 0))
-}
-
-// ranInFull reports whether the peak is all that the command needs.
-func (r Result) ranInFull() bool { return r.succeeded() && !r.unmeasured && !r.refused }
 
 // succeeded is false for a command that was told to stop, whatever it exited with.
 func (r Result) succeeded() bool {

@@ -89,9 +89,8 @@ func closingLine(r Result) string {
 
 // smallerBooking is a --mem that would have done, or 0 unless far more was booked.
 func smallerBooking(r Result) int64 {
-	peak := r.highestPeak()
-	enough, booked := history.Booking(peak), r.Booking.Shares[0].Booked
-	if peak == 0 || !r.ranInFull() || r.Spec.Exclusive || r.Spec.MemAuto || booked < max(2*enough, enough+2*units.GiB) {
+	enough, booked := history.Booking(r.highestPeak()), r.Booking.Shares[0].Booked
+	if !r.MeasuredInFull() || r.Spec.Exclusive || r.Spec.MemAuto || booked < max(2*enough, enough+2*units.GiB) {
 		return 0
 	}
 	return enough
