@@ -80,7 +80,8 @@ type Options struct {
 	// Time is zero for no limit.
 	Time    time.Duration
 	Enforce guard.Mode
-	Grace   time.Duration
+	// CeilingGrace is shorter by default, since a job over its ceiling puts its neighbours at risk.
+	Grace, CeilingGrace time.Duration
 	// Interval is zero for adaptive sampling.
 	Interval time.Duration
 
@@ -139,7 +140,7 @@ type Options struct {
 
 func defaults() Options {
 	return Options{
-		GPUs: 1, Policy: AutoPolicy, Wait: selector.Forever, IDs: AutoIDs, Enforce: guard.Auto, Grace: 5 * time.Second, IdleAfter: 10 * time.Minute,
+		GPUs: 1, Policy: AutoPolicy, Wait: selector.Forever, IDs: AutoIDs, Enforce: guard.Auto, Grace: 30 * time.Second, CeilingGrace: 5 * time.Second, IdleAfter: 10 * time.Minute,
 		Tolerance: units.Tolerance{Percent: 10}, origins: map[string]Origin{},
 	}
 }

@@ -74,8 +74,8 @@ func TestWhichOfTheSitesDefaultsApply(t *testing.T) {
 		{"VRAMRUN_MEM=5G VRAMRUN_GRACE=1s", "--grace 2s -t 5m true", "5 GiB|lab|2s|r|A100|5m0s"},
 		{"", "-l 20G -d 1 true", "20 GiB|lab|9s|r||1h0m0s"},
 		{"VRAMRUN_JOB=abc", "true", "0 MiB|lab|9s|||1h0m0s"},
-		{SelftestVariable + "=1", "true", "0 MiB|true|5s||A100|1h0m0s"},
-		{"", "--status", "0 MiB||5s|||0s"},
+		{SelftestVariable + "=1", "true", "0 MiB|true|30s||A100|1h0m0s"},
+		{"", "--status", "0 MiB||30s|||0s"},
 	} {
 		o, err := Parse(strings.Fields(c.args), env.Assign(strings.Fields(c.variables)).Lookup)
 		got := fmt.Sprintf("%s|%s|%s|%s|%s|%s", o.Mem, o.Name, o.Grace, o.Report, o.Model, o.Time)

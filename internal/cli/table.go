@@ -72,8 +72,12 @@ var Groups = []Group{
 			set: func(o *Options, text string) (err error) { o.Limit, err = units.ParseSize(text); return }},
 		{Name: "enforce", Choices: []string{"auto", "alloc", "poll", "warn"}, Minor: true, Help: "how the ceiling is held",
 			set: func(o *Options, text string) error { o.Enforce = guard.Mode(text); return nil }},
-		{Name: "grace", Value: "DURATION", Minor: true, Help: "from TERM to KILL when stopping a job (5s)",
-			set: func(o *Options, text string) (err error) { o.Grace, err = units.ParseDuration(text); return }},
+		{Name: "grace", Value: "DURATION", Minor: true, Help: "from TERM to KILL when stopping a job (30s; 5s at the ceiling)",
+			set: func(o *Options, text string) (err error) {
+				o.Grace, err = units.ParseDuration(text)
+				o.CeilingGrace = o.Grace
+				return err
+			}},
 		{Name: "interval", Value: "DURATION", Minor: true, Help: "between samples (default: adaptive)",
 			set: func(o *Options, text string) (err error) { o.Interval, err = positiveDuration(text); return }},
 		{Name: "idle-after", Value: "DURATION", Minor: true, Help: "when an idle job becomes a finding (10m)",

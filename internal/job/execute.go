@@ -22,7 +22,7 @@ func (r runner) execute(ctx context.Context, spec Spec, booking Booking) Result 
 	env := environment(spec, booking, enforcer)
 	keeper := standby.New(r.supervisor, booking.Ticket)
 	defer keeper.Dismiss()
-	stopper := newStopper(r.supervisor, stop.New(r.supervisor, env, spec.DriverTimeout, r.voice, keeper.Is), spec.Grace)
+	stopper := newStopper(r.supervisor, stop.New(r.supervisor, env, spec.DriverTimeout, r.voice, keeper.Is), spec)
 	var m *monitor
 	if watched {
 		r.voice.Say("%s", openingLine(spec, booking))

@@ -160,6 +160,7 @@ func (m *monitor) publish(sample watch.Sample) {
 	m.commandOnGPU = m.commandOnGPU || slices.Contains(pids, m.command)
 	if doubted := sample.Doubt != nil; doubted != m.doubted || !slices.Equal(pids, m.pids) {
 		m.pids, m.doubted = pids, doubted
+		m.stopper.NoteHolders(pids)
 		m.warnUnpublished(m.booking.Publish(pids, doubted))
 	}
 }

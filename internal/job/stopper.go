@@ -17,8 +17,8 @@ import (
 // stopper ends all of a job's processes in the background, at most once, and remembers why.
 type stopper struct {
 	*stop.Stopper
-	supervisor *launch.Supervisor
-	grace      time.Duration
+	supervisor          *launch.Supervisor
+	grace, ceilingGrace time.Duration
 
 	first atomic.Pointer[stopCause]
 	// hurry ends the grace, by ending ctx.
@@ -36,14 +36,17 @@ type stopCause struct {
 // byCaller is the stop that the end of Run's context asks for. The command keeps its own status.
 var byCaller = stopCause{outcome: report.Finished}
 
-func newStopper(supervisor *launch.Supervisor, processes *stop.Stopper, grace time.Duration) *stopper {
-	s := &stopper{Stopper: processes, supervisor: supervisor, grace: grace, done: make(chan struct{})}
+func newStopper(supervisor *launch.Supervisor, processes *stop.Stopper, spec Spec) *stopper {
+	s := &stopper{Stopper: processes, supervisor: supervisor, grace: spec.Grace, ceilingGrace: spec.CeilingGrace, done: make(chan struct{})}
 	s.ctx, s.hurry = context.WithCancel(context.Background())
 	return s
 }
 
 // begin returns at once, so that sampling goes on through the grace. It reports whether this is the first stop.
 func (s *stopper) begin(kind watch.Kind, outcome report.Outcome) (first bool) {
+	if kind == watch.Limit && s.ceilingGrace < s.grace { // also in the grace of an earlier stop
+		time.AfterFunc(s.ceilingGrace, s.hurry)
+	}
 	if first = s.first.CompareAndSwap(nil, &stopCause{kind, outcome}); first {
 		go func() {
 			defer close(s.done)

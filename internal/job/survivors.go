@@ -7,8 +7,8 @@ import (
 
 	"vramrun/internal/proc"
 	"vramrun/internal/standby"
+	"vramrun/internal/stop"
 	"vramrun/internal/units"
-	"vramrun/internal/voice"
 	"vramrun/launch"
 	"vramrun/watch"
 )
@@ -73,7 +73,7 @@ func (r runner) settleSurvivors(ctx context.Context, process *launch.Process, re
 	mark := proc.Now()
 	left := survivors(ctx, stopper.Tree, cutShort)
 	if len(left) > 0 && cutShort && result.Spec.Reap {
-		names := describe(left)
+		names := stop.Describe(left)
 		stopper.Stop(ctx, result.Spec.Grace, allButNotifiers())
 		if left = survivors(ctx, stopper.Tree, cutShort); len(left) == 0 {
 			r.voice.Say("reaped %s, which outlived the command", names)
@@ -86,9 +86,9 @@ func (r runner) settleSurvivors(ctx context.Context, process *launch.Process, re
 		return
 	}
 	if keeper.HandOver(left, cutShort) {
-		r.voice.Say("the booking is kept for %s, which outlived the command, for at most %s", describe(left), units.Duration(standby.Longest))
+		r.voice.Say("the booking is kept for %s, which outlived the command, for at most %s", stop.Describe(left), units.Duration(standby.Longest))
 	} else {
-		r.voice.Say("warning: the booking can't be kept for %s, which outlived the command", describe(left))
+		r.voice.Say("warning: the booking can't be kept for %s, which outlived the command", stop.Describe(left))
 	}
 	if !slices.ContainsFunc(result.findings, func(f watch.Finding) bool { return f.Kind == watch.Leak }) {
 		var pids []int
@@ -101,12 +101,4 @@ func (r runner) settleSurvivors(ctx context.Context, process *launch.Process, re
 			r.voice.Say("hint: to free it now, %s", stopHint(pids))
 		}
 	}
-}
-
-func describe(ids []proc.ID) string {
-	names := make([]string, len(ids))
-	for i, id := range ids {
-		names[i] = proc.Describe(id.PID)
-	}
-	return voice.List(names, 8)
 }

@@ -74,7 +74,7 @@ func start(t *testing.T, text string, args ...string) *script {
 	check(t, cmd.Start())
 	check(t, theirs.Close())
 	t.Cleanup(func() {
-		Stop(context.Background(), idsOf(tree), 0, func([]ID) {})
+		Stop{Targets: tree.Members}.Run(context.Background())
 		_, _ = cmd.Wait(), out.Close()
 		for _, pid := range newChildLister()(os.Getpid()) {
 			if _, adopted := tree.Contains(pid); adopted {
@@ -111,16 +111,6 @@ func (s *script) proceed() {
 func (s *script) status() syscall.WaitStatus {
 	_ = s.cmd.Wait() // the status says it all
 	return s.cmd.ProcessState.Sys().(syscall.WaitStatus)
-}
-
-func idsOf(tree *Tree) func() []ID {
-	return func() []ID {
-		var ids []ID
-		for _, info := range tree.Members() {
-			ids = append(ids, info.ID)
-		}
-		return ids
-	}
 }
 
 // await polls, since /proc announces nothing.

@@ -14,6 +14,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // ErrInvisible is the answer to every question about a process while Visible
@@ -32,6 +33,7 @@ type Info struct {
 	Parent, Session int
 	Name            string // chosen by the process, so not safe to print raw
 	State           byte   // as in proc(5); a live thread's, if the first thread has exited
+	CatchesTERM     bool
 }
 
 // Ended reports whether nothing is left of the process but its exit status.
@@ -94,22 +96,24 @@ func parseStat(line []byte) (Info, bool) {
 	if left < 0 || right < left {
 		return Info{}, false
 	}
-	const stateField, parentField, sessionField, startField = 0, 1, 3, 19
+	const stateField, parentField, sessionField, startField, caughtField = 0, 1, 3, 19, 31
 	fields := strings.Fields(string(line[right+1:]))
-	if len(fields) <= startField {
+	if len(fields) <= caughtField {
 		return Info{}, false
 	}
 	pid, pidErr := strconv.Atoi(string(bytes.TrimSpace(line[:left])))
 	parent, parentErr := strconv.Atoi(fields[parentField])
 	session, sessionErr := strconv.Atoi(fields[sessionField])
 	start, startErr := strconv.ParseUint(fields[startField], 10, 64)
+	caught, caughtErr := strconv.ParseUint(fields[caughtField], 10, 64)
 	return Info{
-		ID:      ID{PID: pid, Start: start},
-		Parent:  parent,
-		Session: session,
-		Name:    string(line[left+1 : right]),
-		State:   fields[stateField][0],
-	}, errors.Join(pidErr, parentErr, sessionErr, startErr) == nil
+		ID:          ID{PID: pid, Start: start},
+		Parent:      parent,
+		Session:     session,
+		Name:        string(line[left+1 : right]),
+		State:       fields[stateField][0],
+		CatchesTERM: caught&(1<<(syscall.SIGTERM-1)) != 0,
+	}, errors.Join(pidErr, parentErr, sessionErr, startErr, caughtErr) == nil
 }
 
 func pidDir(pid int) string { return "/proc/" + strconv.Itoa(pid) }

@@ -13,10 +13,10 @@ import (
 )
 
 func TestParseStat(t *testing.T) {
-	const rest = " S 7 1 1 0 -1 4194560 1 2 3 4 5 6 7 8 20 0 1 0 98765 1000 10\n"
+	const rest = " S 7 1 1 0 -1 4194560 1 2 3 4 5 6 7 8 20 0 1 0 98765 1000 10 99 1 2 3 0 0 0 0 4096 16386 0 0\n"
 	for _, name := range []string{"python", "", "a b", ") Z 1 (", "two\nlines"} {
 		got, ok := parseStat([]byte("42 (" + name + ")" + rest))
-		if want := (Info{ID{42, 98765}, 7, 1, name, 'S'}); !ok || got != want {
+		if want := (Info{ID{42, 98765}, 7, 1, name, 'S', true}); !ok || got != want {
 			t.Errorf("name %q: got %+v, %t; want %+v", name, got, ok, want)
 		}
 	}

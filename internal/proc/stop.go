@@ -13,6 +13,10 @@ const (
 	// killTimeout is how long Stop waits after KILL. A process outlasts it if
 	// it is stuck in the driver or belongs to another user.
 	killTimeout = 5 * time.Second
+	// drainTime lets a filter such as tee pass on a trainer's last words.
+	drainTime = 200 * time.Millisecond
+	// lastWord is the grace of those whose turn never came, once the ones ahead of them have been killed.
+	lastWord = time.Second
 
 	firstPause   = time.Millisecond
 	longestPause = 25 * time.Millisecond
@@ -39,73 +43,137 @@ func Signal(id ID, sig syscall.Signal) error {
 	return unix.Kill(id.PID, sig)
 }
 
-// Stop ends the processes that targets lists, asking it again and again so as
-// to catch those forked meanwhile. Each gets TERM and CONT once; whatever is
-// listed after grace, or once ctx has ended, gets KILL. Before either, it is passed to prepare. Stop
-// returns nil as soon as the list is empty, or the processes that are still on
-// it a few seconds after KILL.
-func Stop(ctx context.Context, targets func() []ID, grace time.Duration, prepare func([]ID)) (survivors []ID) {
-	return stop(ctx, targets, grace, killTimeout, prepare)
+// Stop is the ending of some processes: TERM to each in its turn, and KILL to what outlasts the grace.
+type Stop struct {
+	// Targets lists them, parents first. It is asked again and again, so as to catch those forked meanwhile.
+	Targets func() []Info
+	Grace   time.Duration
+	// Holders are the PIDs that the driver lists with memory. Without any among the targets, an open GPU has to do.
+	Holders []int
+	// BeforeDeath, if set, is given processes before a signal that they can't handle.
+	BeforeDeath func([]ID)
+	// Overdue, if set, is given those that have had TERM and are about to get KILL.
+	Overdue func([]ID)
+
+	asked, killed map[ID]bool
 }
 
-func stop(ctx context.Context, targets func() []ID, grace, timeout time.Duration, prepare func([]ID)) []ID {
-	if len(terminate(ctx, prepared(targets, prepare), grace)) == 0 {
+// Run returns nil as soon as no target is left, or those that are left a few seconds after KILL. The end of ctx ends the grace.
+func (s Stop) Run(ctx context.Context) (survivors []ID) { return s.run(ctx, killTimeout) }
+
+func (s Stop) run(ctx context.Context, timeout time.Duration) []ID {
+	s.asked, s.killed = map[ID]bool{}, map[ID]bool{}
+	left := s.untilGone(ctx, s.Grace, s.inWaves())
+	if len(left) == 0 {
 		return nil
 	}
-	return kill(prepared(targets, prepare), timeout)
+	overdue := slices.DeleteFunc(slices.Clone(left), func(info Info) bool { return !s.asked[info.ID] })
+	if s.Overdue != nil && len(overdue) > 0 {
+		s.Overdue(idsOf(overdue))
+	}
+	if len(overdue) < len(left) && s.Grace > 0 && ctx.Err() == nil {
+		s.kill(overdue)
+		s.untilGone(ctx, min(s.Grace, lastWord), s.terminate)
+	}
+	return idsOf(s.untilGone(context.Background(), timeout, s.kill))
 }
 
-// prepared passes each target to prepare when it is first listed.
-func prepared(targets func() []ID, prepare func([]ID)) func() []ID {
-	seen := map[ID]bool{}
-	return func() []ID {
-		ids := targets()
-		fresh := slices.DeleteFunc(slices.Clone(ids), func(id ID) bool { return seen[id] })
-		for _, id := range fresh {
-			seen[id] = true
+// inWaves returns what to do at each look during the grace.
+func (s Stop) inWaves() func([]Info) {
+	var onGPU, awaited map[ID]bool
+	var lastAwaited time.Time
+	prepared := map[ID]bool{}
+	return func(targets []Info) {
+		if onGPU == nil {
+			onGPU = s.onGPU(targets)
 		}
-		if len(fresh) > 0 {
-			prepare(fresh)
+		// A launcher may pass TERM on to any of these.
+		s.prepare(slices.DeleteFunc(slices.Clone(targets), func(info Info) bool { return info.CatchesTERM || s.asked[info.ID] }), prepared)
+		if slices.ContainsFunc(targets, func(info Info) bool { return awaited[info.ID] }) {
+			lastAwaited = time.Now()
+			return
 		}
-		return ids
+		members := make([]role, len(targets))
+		for i, info := range targets {
+			members[i] = roleOf(info, onGPU[info.ID])
+		}
+		next := nextWave(members, s.asked)
+		if next.last && time.Since(lastAwaited) < drainTime {
+			return
+		}
+		for _, member := range next.suspend {
+			_ = Signal(member.ID, syscall.SIGSTOP)
+		}
+		awaited = map[ID]bool{}
+		for _, member := range next.ask {
+			awaited[member.ID] = member.saves
+			s.terminate([]Info{member.Info})
+		}
+	}
+}
+
+func (s Stop) onGPU(targets []Info) map[ID]bool {
+	listed := func(info Info) bool { return slices.Contains(s.Holders, info.PID) }
+	anyListed, onGPU := slices.ContainsFunc(targets, listed), map[ID]bool{}
+	for _, info := range targets {
+		onGPU[info.ID] = listed(info) || !anyListed && OpenedGPU(info.PID)
+	}
+	return onGPU
+}
+
+// prepare passes BeforeDeath the targets that are not in done, and adds them to it.
+func (s Stop) prepare(targets []Info, done map[ID]bool) {
+	fresh := slices.DeleteFunc(idsOf(targets), func(id ID) bool { return done[id] })
+	for _, id := range fresh {
+		done[id] = true
+	}
+	if s.BeforeDeath != nil && len(fresh) > 0 {
+		s.BeforeDeath(fresh)
 	}
 }
 
 // terminate and kill drop Signal's errors: the process is either gone or will be returned.
-func terminate(ctx context.Context, targets func() []ID, grace time.Duration) []ID {
-	asked := make(map[ID]bool)
-	return untilGone(ctx, targets, grace, func(id ID) {
-		if !asked[id] {
-			asked[id] = true
-			_ = Signal(id, syscall.SIGTERM)
-			_ = Signal(id, syscall.SIGCONT) // a stopped process can't act on TERM
+func (s Stop) terminate(targets []Info) {
+	for _, info := range targets {
+		if !s.asked[info.ID] {
+			s.asked[info.ID] = true
+			_ = Signal(info.ID, syscall.SIGTERM)
+			_ = Signal(info.ID, syscall.SIGCONT) // a stopped process can't act on TERM
 		}
-	})
+	}
 }
 
-func kill(targets func() []ID, timeout time.Duration) []ID {
-	return untilGone(context.Background(), targets, timeout, func(id ID) { _ = Signal(id, syscall.SIGKILL) })
+func (s Stop) kill(targets []Info) {
+	s.prepare(targets, s.killed) // again, since any may have got to the GPU during the grace
+	for _, info := range targets {
+		_ = Signal(info.ID, syscall.SIGKILL)
+	}
 }
 
-// untilGone applies act to the targets, at least once, until none is left or
+// untilGone passes the targets to act, at least once, until none is left or
 // limit has passed or ctx has ended. It returns those of the last round.
-func untilGone(ctx context.Context, targets func() []ID, limit time.Duration, act func(ID)) []ID {
+func (s Stop) untilGone(ctx context.Context, limit time.Duration, act func([]Info)) []Info {
 	var deadline time.Time
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		ids := targets()
-		if len(ids) == 0 {
+		targets := s.Targets()
+		if len(targets) == 0 {
 			return nil
 		}
-		for _, id := range ids {
-			act(id)
-		}
+		act(targets)
 		if deadline.IsZero() { // from the first signal, however long the listing took
 			deadline = time.Now().Add(limit)
 		}
 		remaining := time.Until(deadline)
 		if remaining <= 0 || ctx.Err() != nil {
-			return ids
+			return targets
 		}
 		time.Sleep(min(pause, remaining))
 	}
+}
+
+func idsOf(infos []Info) (ids []ID) {
+	for _, info := range infos {
+		ids = append(ids, info.ID)
+	}
+	return ids
 }

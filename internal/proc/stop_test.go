@@ -10,7 +10,7 @@ import (
 
 func wantStopped(t *testing.T, tree *Tree, grace time.Duration) {
 	t.Helper()
-	if survivors := Stop(t.Context(), idsOf(tree), grace, func([]ID) {}); survivors != nil {
+	if survivors := (Stop{Targets: tree.Members, Grace: grace}).Run(t.Context()); survivors != nil {
 		t.Fatalf("survivors: %v", survivors)
 	}
 	wantMembers(t, tree)
@@ -43,13 +43,14 @@ func TestStopWakesTheStoppedAndReturnsEarly(t *testing.T) {
 	}
 }
 
-func TestStopAsksLatecomersToo(t *testing.T) {
+func TestStopLeavesATrapItsWorkAndAsksWhatItLeavesBehind(t *testing.T) {
 	tree := NewTree(nil)
-	s := start(t, `trap 'trap - TERM; sleep 60 & wait $!; exit $?' TERM; echo up; while :; do :; done`)
+	s := start(t, `trap 'trap - TERM; sleep 0.2; status=$?; sleep 60 & exit $status' TERM; echo up; while :; do :; done`)
 	s.line()
-	wantStopped(t, tree, timeout)
-	if got, want := s.status().ExitStatus(), 128+int(syscall.SIGTERM); got != want {
-		t.Errorf("the latecomer ended with %d, want %d", got, want)
+	Stop{Targets: tree.Members, Grace: timeout, Overdue: func(ids []ID) { t.Errorf("%v needed KILL", ids) }}.Run(t.Context())
+	wantMembers(t, tree)
+	if status := s.status(); status != 0 {
+		t.Errorf("the trap's work ended with %#x", status)
 	}
 }
 
@@ -79,7 +80,7 @@ func TestStopOutrunsAForker(t *testing.T) {
 func TestStopGivesUpOnTheUnkillable(t *testing.T) {
 	s := start(t, "read x")
 	stuck := []ID{{s.ID.PID, s.ID.Start + 1}} // never signalled, always listed
-	if got := stop(t.Context(), func() []ID { return stuck }, 0, 10*time.Millisecond, func([]ID) {}); !slices.Equal(got, stuck) {
+	if got := (Stop{Targets: func() []Info { return []Info{{ID: stuck[0]}} }}).run(t.Context(), 10*time.Millisecond); !slices.Equal(got, stuck) {
 		t.Errorf("got %v, want %v", got, stuck)
 	}
 }

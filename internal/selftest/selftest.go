@@ -172,16 +172,10 @@ func adoptOrphans() func() {
 	if !tree.HadCompany() { // or we could adopt an orphan that is not the selftest's
 		_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // a sandbox may refuse
 	}
-	members := func() (ids []proc.ID) {
-		for _, member := range tree.Members() {
-			ids = append(ids, member.ID)
-		}
-		return ids
-	}
 	return func() {
 		// Stop waits for seconds on a process that is stuck in the driver.
-		go proc.Stop(context.Background(), members, stopTimeout, func([]proc.ID) {})
-		until(context.Background(), 2*stopTimeout, func() bool { return len(members()) == 0 })
+		go proc.Stop{Targets: tree.Members, Grace: stopTimeout}.Run(context.Background())
+		until(context.Background(), 2*stopTimeout, func() bool { return len(tree.Members()) == 0 })
 		for pid := 1; pid > 0; { // a container's PID 1 may never reap them
 			pid, _ = unix.Wait4(-1, nil, unix.WNOHANG, nil)
 		}

@@ -1,6 +1,6 @@
 // Package stop is the one way in which a job or a batch ends its processes of
 // its own accord. It signals only descendants that are its own work, and has MPS
-// let go of each first.
+// let go of each before a signal that kills it.
 package stop
 
 import (
@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"vramrun/internal/mps"
 	"vramrun/internal/proc"
+	"vramrun/internal/units"
 	"vramrun/internal/voice"
 	"vramrun/launch"
 )
@@ -25,6 +27,7 @@ type Stopper struct {
 	env        launch.Env
 	timeout    time.Duration
 	voice      *voice.Voice
+	holders    atomic.Value
 }
 
 // New is called before any of the processes is started. They will get env, and timeout bounds an MPS daemon's answers.
@@ -55,20 +58,34 @@ func (s *Stopper) isStrangersOrphan(info proc.Info) bool {
 // All chooses every process.
 func All(proc.Info) bool { return true }
 
-// Stop sends TERM to the chosen processes, and KILL after grace or as soon as ctx ends. It returns
+// NoteHolders says which processes the driver lists with memory, so that a stop can tell a trainer from its launcher.
+func (s *Stopper) NoteHolders(pids []int) { s.holders.Store(pids) }
+
+// Stop sends TERM to the chosen processes, trainers first, and KILL after grace or as soon as ctx ends. It returns
 // when they are gone, or warns of those that outlast KILL. Parents are offered to chosen before their children.
 func (s *Stopper) Stop(ctx context.Context, grace time.Duration, chosen func(proc.Info) bool) {
-	targets := func() (ids []proc.ID) {
-		for _, member := range s.Tree.Members() {
-			if chosen(member) {
-				ids = append(ids, member.ID)
-			}
+	holders, _ := s.holders.Load().([]int)
+	stop := proc.Stop{Grace: grace, Holders: holders, BeforeDeath: s.detach, Targets: func() []proc.Info {
+		return slices.DeleteFunc(s.Tree.Members(), func(member proc.Info) bool { return !chosen(member) })
+	}}
+	if began := time.Now(); grace > 0 {
+		stop.Overdue = func(ids []proc.ID) {
+			s.voice.Say("warning: %s was still running %s after TERM, and gets KILL; if it was saving, give it a longer --grace",
+				Describe(ids), units.Duration(time.Since(began)))
 		}
-		return ids
 	}
-	for _, id := range proc.Stop(ctx, targets, grace, s.detach) {
+	for _, id := range stop.Run(ctx) {
 		s.voice.Announce("warning: %s could not be killed", proc.Describe(id.PID))
 	}
+}
+
+// Describe names processes in a message.
+func Describe(ids []proc.ID) string {
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		names[i] = proc.Describe(id.PID)
+	}
+	return voice.List(names, 8)
 }
 
 // detach is also for processes that became MPS clients without --mps.

@@ -9,7 +9,7 @@ var details = map[string]string{
 	"model":   "Case does not matter.",
 	"policy":  "The default is auto.",
 	"first":   "That includes a batch's lines. It takes no turn from another user.",
-	"time": "It counts from the command's start, and 0 is no limit. After a warning, the whole job gets TERM, then KILL after --grace. " +
+	"time": "It counts from the command's start, and 0 is no limit. After a warning, the job gets TERM, its trainer first, then KILL after --grace. " +
 		"Waiters learn from it when they will start.",
 	"wait":         "By default the wait has no end.",
 	"cpu-fallback": "A broken driver is still an error.",
