@@ -29,7 +29,7 @@ func (s *Supervisor) route(e event) {
 	}
 	if s.running() && fatalByDefault(e.signal) {
 		s.command.signalled = true
-		s.command.askedToStop = s.command.askedToStop || AsksToStop(e.signal)
+		s.command.askedToStop = s.command.askedToStop || AsksToStop(e.signal) && e.sender != s.command.PID // not by its own `kill 0`
 	}
 	resumed := false
 	switch e.signal {

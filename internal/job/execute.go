@@ -36,6 +36,7 @@ func (r runner) execute(ctx context.Context, spec Spec, booking Booking) Result 
 	if err != nil {
 		return result.failed(err)
 	}
+	stopper.command = process
 	awaitTimer := r.limitTime(spec, process, began, stopper)
 	if spec.Time > 0 {
 		r.warnUnpublished(booking.PublishEnd(began.Add(spec.longestRun())))
@@ -59,6 +60,12 @@ func (r runner) execute(ctx context.Context, spec Spec, booking Booking) Result 
 	result.Outcome, result.Status = report.Finished, process.Status()
 	result.Ran, result.signalled = time.Since(began), process.Signalled()
 	awaitTimer()
+	result.ToldToStop = process.AskedToStop() || stopper.caughtCommand.Load()
+	if spec.InBatch.ID != "" && result.Status.Code == 0 && !result.ToldToStop {
+		if result.ToldToStop = StoppedBySlurm(r.supervisor.Interrupted()); !result.ToldToStop {
+			r.observers.succeeded()
+		}
+	}
 	if booking.CancelAsked() {
 		r.stopCancelled(stopper) // for whatever the command has left running
 	}

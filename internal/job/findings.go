@@ -55,8 +55,11 @@ func judge(r Result, stop stopCause) (_ Result, why string) {
 			failing = append(failing, string(finding.Kind))
 		}
 	}
+	// A line's status decides whether it runs again, so it must tell whether the work was done.
+	lineExited0 := r.Spec.InBatch.ID != "" && r.Status.Code == 0
+	cancelled := stop.outcome == report.Cancelled || r.Booking.CancelAsked()
 	switch {
-	case stop.outcome == report.Cancelled || r.Booking.CancelAsked(): // even during another stop, so that no batch retries it
+	case cancelled && (!lineExited0 || r.ToldToStop): // even during another stop, so that no batch retries it
 		return r.endedAs(report.Cancelled, ExitCancelled), "the job was cancelled"
 	case stop.outcome == report.Ceiling:
 		return r.endedAs(report.Ceiling, ExitCeiling), "the command was stopped at its ceiling of " + r.Booking.Ceiling.String()
@@ -64,6 +67,8 @@ func judge(r Result, stop stopCause) (_ Result, why string) {
 		return r.endedAs(report.TimeLimit, ExitTimeLimit), "the command was stopped at its time limit of " + units.Duration(r.Spec.Time)
 	case stop.outcome == report.Found:
 		return r.endedAs(report.Found, ExitFinding), "the command was stopped by --stop-on " + string(stop.kind)
+	case lineExited0 && r.ToldToStop && stop != byCaller: // the batch knows of its own stop
+		return r.endedAs(report.Interrupted, ExitCancelled), "the command exited with 0 after a signal told it to stop, so the line has not succeeded"
 	case r.starved && failedOnItsOwn(r.Status):
 		return r.endedAs(report.Ceiling, ExitCeiling),
 			fmt.Sprintf("the command failed with status %d after an allocation was refused at its ceiling of %s", r.Status.Code, r.Booking.Ceiling)

@@ -22,6 +22,8 @@ type Observer struct {
 	Sampled func(watch.Job, watch.Sample)
 	// Found is called for each finding that is not ignored, with the result so far. It must not wait.
 	Found func(Result)
+	// Succeeded is called as soon as a line's command has exited with 0 without being told to stop. A finding may still fail the run.
+	Succeeded func()
 	// Ended is always called, after the booking's release.
 	Ended func(Result)
 }
@@ -74,6 +76,14 @@ func (all observers) found(soFar Result) {
 	for _, o := range all {
 		if o.Found != nil {
 			o.Found(soFar)
+		}
+	}
+}
+
+func (all observers) succeeded() {
+	for _, o := range all {
+		if o.Succeeded != nil {
+			o.Succeeded()
 		}
 	}
 }

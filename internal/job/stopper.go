@@ -20,6 +20,10 @@ type stopper struct {
 	supervisor          *launch.Supervisor
 	grace, ceilingGrace time.Duration
 
+	// command is set before any stop can begin, and caughtCommand if it was still running when one did.
+	command       *launch.Process
+	caughtCommand atomic.Bool
+
 	first atomic.Pointer[stopCause]
 	// hurry ends the grace, by ending ctx.
 	ctx   context.Context
@@ -48,6 +52,7 @@ func (s *stopper) begin(kind watch.Kind, outcome report.Outcome) (first bool) {
 		time.AfterFunc(s.ceilingGrace, s.hurry)
 	}
 	if first = s.first.CompareAndSwap(nil, &stopCause{kind, outcome}); first {
+		s.caughtCommand.Store(runsUntil(s.command, time.Now()))
 		go func() {
 			defer close(s.done)
 			s.stopAll()

@@ -61,6 +61,7 @@ func runsUntil(command *launch.Process, moment time.Time) bool {
 	}
 	// If vramrun alone was suspended, the command may have ended in time and not have been reaped yet.
 	info, err := proc.Stat(command.PID)
+	command.Signal(0) // if it is being reaped just now, this waits for that
 	select {
 	case <-command.Done():
 		return false

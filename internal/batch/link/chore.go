@@ -42,12 +42,14 @@ func runChore(command []string, grace time.Duration) launch.Status {
 	line := &socketLine{socket: socket}
 	line.send(Message{Stage: Running})
 
-	word := awaitChore(process, line, supervisor.Interrupted())
+	word, signalled := awaitChore(process, line, supervisor.Interrupted())
 	cutShort := !hasExited(process)
 	if cutShort {
 		stopper.Stop(context.Background(), grace, stop.All)
 	}
-	result.Status = process.Status()
+	if result.Status = process.Status(); result.Status.Code == 0 && !cutShort && (signalled || job.StoppedBySlurm(supervisor.Interrupted())) {
+		result.Outcome, result.Status = report.Interrupted, launch.Status{Code: job.ExitCancelled}
+	}
 	result.Ran = time.Since(result.Began)
 	record := journal.Verdict(new(result.Report()))
 	switch {
@@ -63,15 +65,17 @@ func runChore(command []string, grace time.Duration) launch.Status {
 	return result.Status
 }
 
-// awaitChore returns when the command has ended, or with the word that dismisses it. A signal is the command's.
-func awaitChore(process *launch.Process, line *socketLine, signals <-chan syscall.Signal) (word byte) {
+// awaitChore returns when the command has ended, or with the word that dismisses it. A signal is the command's,
+// and signalled is set if one told it to stop.
+func awaitChore(process *launch.Process, line *socketLine, signals <-chan syscall.Signal) (word byte, signalled bool) {
 	words := make(chan byte, 1)
 	go func() { words <- line.listen() }()
 	for {
 		select {
 		case <-process.Done():
-			return word
+			return word, signalled
 		case sig := <-signals:
+			signalled = signalled || launch.AsksToStop(sig)
 			process.Signal(sig)
 		case word = <-words:
 			if word == batchDied {
@@ -80,7 +84,7 @@ func awaitChore(process *launch.Process, line *socketLine, signals <-chan syscal
 				case <-time.After(lastMoment):
 				}
 			}
-			return word
+			return word, signalled
 		}
 	}
 }

@@ -36,10 +36,8 @@ type socketLine struct {
 	// result is nil once it has the last word.
 	result  *journal.ResultFile
 	command *launch.Process
-	// unwanted is set when the batch ends or dismisses the line, and cutShort if the command was not over by then.
-	unwanted, cutShort bool
-	// hungUp is set if that was for a hang-up.
-	hungUp bool
+	// unwanted is set when the batch ends or dismisses the line, and hungUp if that was for a hang-up.
+	unwanted, hungUp bool
 }
 
 // socketObserver also returns a context that ends when the batch wants the line gone, or has died.
@@ -61,8 +59,9 @@ func socketObserver(socket *os.File, result *journal.ResultFile, v *voice.Voice)
 			s.send(Message{Stage: Booked, Job: new(soFar.Report())})
 			return s.awaitPermit(ctx)
 		},
-		Started: s.started,
-		Ended:   s.ended,
+		Started:   s.started,
+		Succeeded: s.succeeded,
+		Ended:     s.ended,
 	}
 }
 
@@ -80,24 +79,18 @@ func (s *socketLine) listen() byte {
 	}
 }
 
-// giveUp notes whether the stop that is about to begin takes anything from the command.
+// giveUp comes before the stop.
 func (s *socketLine) giveUp(word byte) {
 	s.mu.Lock()
 	command := s.command
-	s.unwanted, s.cutShort, s.hungUp = true, command == nil, word == HangUp
+	s.unwanted, s.hungUp = true, word == HangUp
 	s.mu.Unlock()
-	if command == nil {
-		return
-	}
-	if word == batchDied {
+	if command != nil && word == batchDied {
 		select {
 		case <-command.Done():
 		case <-time.After(lastMoment):
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.cutShort = !hasExited(command)
 }
 
 // hasExited also knows a command that has yet to be reaped, as when this process was itself stopped.
@@ -123,19 +116,19 @@ func (s *socketLine) awaitPermit(ctx context.Context) error {
 // send drops its error, since a batch that is gone shows in listen.
 func (s *socketLine) send(message Message) { _ = json.NewEncoder(s.socket).Encode(message) }
 
-// started saves a success as soon as the command has it: the last checks can take seconds, and this process may not see their end.
 func (s *socketLine) started(_ job.Result, command *launch.Process) {
 	s.mu.Lock()
 	s.command = command
 	s.mu.Unlock()
 	s.send(Message{Stage: Running})
-	go func() {
-		if command.Status().Code != 0 || command.AskedToStop() || s.judged {
-			return
-		}
+}
+
+// succeeded saves a success at once: the last checks can take seconds, and this process may not see their end.
+func (s *socketLine) succeeded() {
+	go func() { // a slow disk must not keep the booking
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.result != nil && !s.cutShort {
+		if s.result != nil && !s.judged {
 			_ = s.result.Write(journal.Record{Status: journal.Succeeded}) // ended tries again, and tells
 		}
 	}()
@@ -145,8 +138,7 @@ func (s *socketLine) ended(result job.Result) {
 	message := Message{Stage: Ended, Job: new(result.Report()), InFull: result.MeasuredInFull()}
 	s.mu.Lock()
 	ran, file, hungUp, cancelled := s.command != nil, s.result, s.hungUp, result.Outcome == report.Cancelled
-	// Slurm signals the commands along with the batch, and one may be quick to exit.
-	message.Stopped = !cancelled && (s.cutShort || s.unwanted && s.command.AskedToStop())
+	message.Stopped = !cancelled && s.unwanted && (!ran || result.ToldToStop)
 	s.result = nil
 	s.mu.Unlock()
 
