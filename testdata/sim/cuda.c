@@ -48,8 +48,10 @@ static int initialize(void) {
 	REQUIRE(state_join(m, server.pid), CUDA_UNKNOWN);
 	if (client)
 		mps_connect();
-	for (int i = 0; i < device_count; i++)
+	for (int i = 0; i < device_count; i++) {
+		REQUIRE(state_open_device(devices[i]), CUDA_UNKNOWN);
 		contexts[i].ordinal = i;
+	}
 	owner = getpid();
 	return CUDA_SUCCESS;
 }

@@ -27,10 +27,10 @@ struct device {
 	int id;
 	int memory_id; // The first compute instance of its GPU instance, whose memory it shares; otherwise its id.
 	text name, uuid, nvlink, pcie_switch, error_in, hang;
-	uint64_t memory, reserved, context, rounding;
+	uint64_t memory, reserved, context, overhead, rounding;
 	int64_t pending_frees, managed_listed;
 	int64_t speed, numa, minor, mode, persistence, mig, unified, capability;
-	int64_t remap, retirement, ecc_errors;
+	int64_t display, recovery, remap, retirement, ecc_errors;
 	int64_t handle_error, error, hang_after;
 	int64_t process_memory, process_lists, process_utilization, ghosts, accounting;
 	int64_t utilization, temperature, fan, power, power_limit, pstate;

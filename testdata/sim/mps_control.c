@@ -69,7 +69,7 @@ static _Noreturn void serve(void) {
 	for (int i = 0; i < count; i++) {
 		struct device small = *devices[i];
 		small.context = SERVER_MEMORY;
-		if (state_open_context(m, &small) == GRANTED)
+		if (state_open_device(&small) && state_open_context(m, &small) == GRANTED)
 			end += sprintf(end, " %d", small.id);
 	}
 	dprintf(mps_open("server", O_WRONLY | O_CREAT | O_TRUNC), "%s", list);

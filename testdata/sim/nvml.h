@@ -14,6 +14,7 @@ enum {
 	NVML_DRIVER_NOT_LOADED = 9,
 	NVML_TIMEOUT = 10,
 	NVML_GPU_IS_LOST = 15,
+	NVML_RESET_REQUIRED = 16,
 	NVML_LIB_RM_VERSION_MISMATCH = 18,
 	NVML_ARGUMENT_VERSION_MISMATCH = 25,
 	NVML_UNKNOWN = 999,
@@ -23,6 +24,8 @@ enum { MODE_DEFAULT = 0, MODE_PROHIBITED = 2, MODE_EXCLUSIVE = 3 };
 enum { TOPOLOGY_INTERNAL = 0, TOPOLOGY_SWITCH = 10, TOPOLOGY_NODE = 40, TOPOLOGY_SYSTEM = 50 };
 enum { ECC_UNCORRECTED = 1 };
 enum { ECC_VOLATILE = 0 };
+enum { FIELD_RECOVERY_ACTION = 230 };
+enum { VALUE_UNSIGNED_INT = 1 };
 enum { P2P_INDEX_NVLINK = 2 };
 enum { P2P_OK = 0, P2P_NOT_SUPPORTED = 5 };
 
@@ -43,6 +46,16 @@ struct nvml_pci {
 	char legacy_id[16];
 	uint32_t domain, bus, device, device_id, subsystem_id;
 	char id[32]; // Only in v3.
+};
+
+struct nvml_field {
+	uint32_t id, scope;
+	int64_t time, latency;
+	uint32_t type, result;
+	union {
+		uint32_t number;
+		uint64_t widest;
+	};
 };
 
 struct nvml_utilization {

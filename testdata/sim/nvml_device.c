@@ -12,9 +12,11 @@
 #elif defined(R535)
 #define DRIVER_VERSION "535.54.03"
 #define CUDA_VERSION 12020
+#define KNOWS_RECOVERY false
 #else
 #define DRIVER_VERSION "580.65.06"
 #define CUDA_VERSION 13000
+#define KNOWS_RECOVERY true
 #endif
 
 static int copy_text(char *out, unsigned size, const char *value) {
@@ -57,6 +59,7 @@ EXPORT const char *nvmlErrorString(int error) {
 	case NVML_DRIVER_NOT_LOADED: return "Driver Not Loaded";
 	case NVML_TIMEOUT: return "Timeout";
 	case NVML_GPU_IS_LOST: return "GPU is lost";
+	case NVML_RESET_REQUIRED: return "GPU requires reset";
 	case NVML_LIB_RM_VERSION_MISMATCH: return "Driver/library version mismatch";
 	case NVML_ARGUMENT_VERSION_MISMATCH: return "Argument version mismatch";
 	default: return "Unknown Error";
@@ -134,6 +137,7 @@ FIGURE(nvmlDeviceGetIndex, gpu_index(c.d->id), 1)
 FIGURE(nvmlDeviceGetMinorNumber, c.d->minor, 1)
 FIGURE(nvmlDeviceGetComputeMode, c.d->mode, 1)
 FIGURE(nvmlDeviceGetPersistenceMode, c.d->persistence, 1)
+FIGURE(nvmlDeviceGetDisplayActive, c.d->display, 1)
 FIGURE(nvmlDeviceGetFanSpeed, c.d->fan, 1)
 FIGURE(nvmlDeviceGetPowerUsage, c.d->power, 1000)
 FIGURE(nvmlDeviceGetEnforcedPowerLimit, c.d->power_limit, 1000)
@@ -213,6 +217,16 @@ EXPORT int nvmlDeviceGetMemoryInfo_v2(nvml_handle handle, struct nvml_memory_v2 
 	if (memory->version != (sizeof *memory | 2 << 24))
 		return NVML_ARGUMENT_VERSION_MISMATCH;
 	return read_memory(&c, memory);
+}
+
+// The call succeeds even if no field does: each has a result of its own.
+EXPORT int nvmlDeviceGetFieldValues(nvml_handle handle, int count, struct nvml_field *fields) {
+	DEVICE_CALL(handle);
+	for (struct nvml_field *f = fields; f < fields + count; f++) {
+		f->type = VALUE_UNSIGNED_INT;
+		f->result = f->id == FIELD_RECOVERY_ACTION && KNOWS_RECOVERY ? give_figure(c.d, c.d->recovery, 1, &f->number) : NVML_NOT_SUPPORTED;
+	}
+	return NVML_SUCCESS;
 }
 
 EXPORT int nvmlDeviceGetRemappedRows(nvml_handle handle, unsigned *corrected, unsigned *uncorrected, unsigned *pending, unsigned *failed) {

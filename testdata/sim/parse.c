@@ -25,7 +25,7 @@ static const struct choice kinds[] = {
 	{"mps", LIST_MPS}, {"hidden", 0}, {0}};
 static const struct choice errors[] = {
 	{"none", NVML_SUCCESS}, {"unknown", NVML_UNKNOWN}, {"lost", NVML_GPU_IS_LOST}, {"timeout", NVML_TIMEOUT},
-	{"no-permission", NVML_NO_PERMISSION}, {"not-supported", NVML_NOT_SUPPORTED}, {0}};
+	{"no-permission", NVML_NO_PERMISSION}, {"not-supported", NVML_NOT_SUPPORTED}, {"reset-required", NVML_RESET_REQUIRED}, {0}};
 static const struct choice init_errors[] = {
 	{"ok", NVML_SUCCESS}, {"not-loaded", NVML_DRIVER_NOT_LOADED}, {"mismatch", NVML_LIB_RM_VERSION_MISMATCH},
 	{"no-permission", NVML_NO_PERMISSION}, {"unknown", NVML_UNKNOWN}, {"hang", INIT_HANGS}, {0}};
@@ -73,6 +73,7 @@ static const struct key device_keys[] = {
 	{"memory", DEVICE(memory), SIZE, NULL},
 	{"reserved", DEVICE(reserved), SIZE, NULL},
 	{"context", DEVICE(context), SIZE, NULL},
+	{"overhead", DEVICE(overhead), SIZE, NULL},
 	{"rounding", DEVICE(rounding), SIZE, NULL},
 	{"pending-frees", DEVICE(pending_frees), CHOICE, on_off},
 	{"managed-listed", DEVICE(managed_listed), CHOICE, on_off},
@@ -85,6 +86,9 @@ static const struct key device_keys[] = {
 	{"mode", DEVICE(mode), CHOICE, modes},
 	{"persistence", DEVICE(persistence), CHOICE, on_off},
 	{"mig", DEVICE(mig), CHOICE, (const struct choice[]){{"on", 1}, {"off", 0}, {"unsupported", UNSUPPORTED}, {0}}},
+	{"display", DEVICE(display), CHOICE, (const struct choice[]){{"on", 1}, {"off", 0}, {"unsupported", UNSUPPORTED}, {0}}},
+	{"recovery", DEVICE(recovery), CHOICE,
+	 (const struct choice[]){{"none", 0}, {"reset", 1}, {"reboot", 2}, {"drain-p2p", 3}, {"drain-and-reset", 4}, {"unsupported", UNSUPPORTED}, {0}}},
 	{"remap", DEVICE(remap), CHOICE,
 	 (const struct choice[]){{"none", 0}, {"pending", REMAP_PENDING}, {"failed", REMAP_FAILED}, {"unsupported", UNSUPPORTED}, {0}}},
 	{"retirement", DEVICE(retirement), CHOICE, (const struct choice[]){{"none", 0}, {"pending", 1}, {"unsupported", UNSUPPORTED}, {0}}},
@@ -294,8 +298,8 @@ struct machine *machine_parse(const char *source) {
 	m->pid_offset = 4000000; // Possible, but above nearly any real PID.
 	struct device defaults = {
 		.name = "NVIDIA H100 80GB HBM3",
-		.memory = 80 * GiB, .reserved = 512 * MiB, .context = 300 * MiB,
-		.speed = 100, .capability = 90, .persistence = 1, .managed_listed = 1,
+		.memory = 80 * GiB, .reserved = 512 * MiB, .context = 300 * MiB, .overhead = 9 * MiB, .rounding = 2 * MiB,
+		.speed = 100, .capability = 90, .persistence = 1,
 		.temperature = 35, .fan = 30, .power = 70, .power_limit = 700,
 	};
 	parse_pass(source, true, m, &defaults);

@@ -24,7 +24,7 @@ struct slot {
 	_Atomic uint64_t aliases[4];
 	struct {
 		_Atomic bool context;
-		_Atomic uint64_t bytes, unlisted;
+		_Atomic uint64_t bytes, unlisted, overhead; // `unlisted` is a part of `bytes`, and `overhead` is not.
 		_Atomic int64_t busy_until;
 	} on[MAX_DEVICES];
 };
@@ -115,7 +115,7 @@ static int scan(const struct machine *m, int control_fd, int device, bool ghosts
 				uint64_t bytes = slot->on[id].bytes, unlisted = slot->on[id].unlisted;
 				unlisted = unlisted < bytes ? unlisted : bytes; // A free may have come between the two.
 				h.bytes += bytes - unlisted;
-				h.unlisted += unlisted;
+				h.unlisted += unlisted + slot->on[id].overhead;
 				h.busy_until = slot->on[id].busy_until;
 			}
 		}
@@ -265,7 +265,7 @@ static void occupy(int index, int mps_server) {
 		mine->aliases[i] = 0;
 	for (int id = 0; id < MAX_DEVICES; id++) {
 		mine->on[id].context = false;
-		mine->on[id].bytes = mine->on[id].unlisted = 0;
+		mine->on[id].bytes = mine->on[id].unlisted = mine->on[id].overhead = 0;
 		mine->on[id].busy_until = 0;
 	}
 	mine->life = -ticket;
@@ -316,17 +316,19 @@ static enum outcome take(const struct machine *m, const struct device *d, uint64
 	if (turn < 0)
 		return NO_STATE;
 	struct usage usage = state_usage(m, d->id);
+	uint64_t overhead = context ? d->overhead : 0;
 	enum outcome outcome = GRANTED;
 	if (context && !mine->on[d->id].context && !mode_allows(m, d)) {
 		outcome = NOT_ALLOWED;
 	} else if (!mps_allows(d, mine->on[d->id].bytes + bytes)) {
 		outcome = NO_MEMORY;
-	} else if (bytes > state_free(d, usage)) {
+	} else if (overhead > state_free(d, usage) || bytes > state_free(d, usage) - overhead) {
 		outcome = NO_MEMORY;
 		sim_log("oom", true, "%d %d %" PRIu64 " %" PRIu64 "\n", getpid(), gpu_index(d->id), bytes, state_free(d, usage));
 	} else {
 		shared->changes++;
 		mine->on[d->id].bytes += bytes;
+		mine->on[d->id].overhead += overhead;
 		if (!mine->on[d->id].context)
 			open_record(d);
 		if (own_records[d->id])
@@ -342,18 +344,17 @@ static enum outcome take(const struct machine *m, const struct device *d, uint64
 	return outcome;
 }
 
+bool state_open_device(const struct device *d) {
+	char name[40];
+	sprintf(name, "dev/nvidia%" PRId64, d->minor);
+	return sim_create(name, 0, 0) >= 0; // Open for the life of the process.
+}
+
 enum outcome state_open_context(const struct machine *m, const struct device *d) {
 	if (own_contexts[d->id].open)
 		return GRANTED;
-	char name[40];
-	sprintf(name, "dev/nvidia%" PRId64, d->minor);
-	int fd = sim_create(name, 0, 0); // Stays open with the context.
-	if (fd < 0)
-		return NO_STATE;
 	enum outcome outcome = take(m, d, d->context, true);
-	if (outcome != GRANTED)
-		close(fd);
-	else
+	if (outcome == GRANTED)
 		own_contexts[d->id] = (struct own_context){true, d->context};
 	return outcome;
 }
@@ -361,6 +362,7 @@ enum outcome state_open_context(const struct machine *m, const struct device *d)
 // The process stays listed, since its pools and cuMemCreate's memory outlive the context.
 void state_close_context(int device) {
 	state_release(device, own_contexts[device].bytes);
+	mine->on[device].overhead = 0;
 	own_contexts[device].open = false;
 }
 

@@ -52,6 +52,7 @@ enum outcome { GRANTED, NO_MEMORY, NOT_ALLOWED, NO_STATE };
 
 // These act for the calling process, which joins once.
 bool state_join(const struct machine *m, int mps_server);
+bool state_open_device(const struct device *d);
 enum outcome state_open_context(const struct machine *m, const struct device *d);
 enum outcome state_allocate(const struct machine *m, const struct device *d, uint64_t bytes);
 void state_close_context(int device);
