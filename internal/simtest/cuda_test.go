@@ -19,7 +19,7 @@ func migUUID(gpu, instance int) string {
 }
 
 func TestFullCardRefusesOneByteMore(t *testing.T) {
-	m := simtest.NewSimulator(t, "gpu memory=10G reserved=1G context=1G\nprocess gpu=0 memory=2G kind=hidden")
+	m := simtest.NewSimulator(t, "gpu memory=10G reserved=1G context=1015M\nprocess gpu=0 memory=2G kind=hidden")
 	expect(t, gpujob(m, "alloc 6G print-memory free print-used 0"), "free=0M total=9216M", "3072M")
 	if n := m.OOMs(); n != 0 {
 		t.Errorf("%d out-of-memory errors on a card that was exactly full", n)
@@ -32,12 +32,12 @@ func TestFullCardRefusesOneByteMore(t *testing.T) {
 }
 
 func TestRounding(t *testing.T) {
-	m := simtest.NewSimulator(t, "gpu context=0 rounding=2M")
+	m := simtest.NewSimulator(t, "gpu context=0 overhead=0")
 	expect(t, gpujob(m, "alloc 1M print-used 0 alloc 1.1M print-used 0 kind array alloc 3M print-used 0 free-all print-used 0"), "1M", "3M", "7M", "0M")
 }
 
 func TestPendingFrees(t *testing.T) {
-	m := simtest.NewSimulator(t, "gpu memory=6G reserved=0 context=0 pending-frees=on")
+	m := simtest.NewSimulator(t, "gpu memory=6G reserved=0 context=0 overhead=0 pending-frees=on")
 	for script, used := range map[string]string{
 		"kind pool alloc 2G free trim":                        "2048M",
 		"kind pool alloc 2G free sync trim":                   "0M",
@@ -53,12 +53,12 @@ func TestPendingFrees(t *testing.T) {
 	}
 }
 
-func TestManagedMemoryCanGoUnlisted(t *testing.T) {
-	m := simtest.NewSimulator(t, "gpu managed-listed=off")
+func TestManagedMemoryIsUnlisted(t *testing.T) {
+	m := simtest.NewSimulator(t, "gpu")
 	job := start(t, gpujob(m, "kind managed alloc 4G alloc 2G free kind plain alloc 1G touch ready await done"))
 	m.AwaitFile("ready")
 	expect(t, nvml(t, m, "compute"), fmt.Sprintf("%d=1324M", job.Process.Pid))
-	expect(t, gpujob(m, "print-used 0"), "5420M")
+	expect(t, gpujob(m, "print-used 0"), "5429M")
 }
 
 func TestVisibleDevices(t *testing.T) {
@@ -107,7 +107,7 @@ func TestComputeModes(t *testing.T) {
 	expectFailure(t, gpujob(m, "context"), 1, "busy or unavailable")
 	m.Touch("done")
 	wait(t, first)
-	expect(t, gpujob(m, "context print-used 0"), "300M")
+	expect(t, gpujob(m, "context print-used 0"), "309M")
 }
 
 func TestForkedWorkerKeepsDeadParentsMemory(t *testing.T) {
@@ -133,15 +133,35 @@ func TestForkedWorkerKeepsDeadParentsMemory(t *testing.T) {
 	expect(t, gpujob(m, "await-free 0 print-used 0"), "0M")
 }
 
+func TestVisibleCardsAreOpenBeforeAnyContext(t *testing.T) {
+	m := simtest.NewSimulator(t, "gpu\ngpu\ngpu")
+	start(t, gpujob(m, "setenv CUDA_VISIBLE_DEVICES 0,2 print-total pidfile ready await done"))
+	fds, err := filepath.Glob("/proc/" + m.AwaitFile("ready") + "/fd/*")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var open []string
+	for _, fd := range fds {
+		target, _ := os.Readlink(fd) // A descriptor that has closed is no match.
+		if _, device, found := strings.Cut(target, "/dev/nvidia"); found {
+			open = append(open, device)
+		}
+	}
+	if slices.Sort(open); !slices.Equal(open, []string{"0", "2", "ctl"}) {
+		t.Errorf("it has %v open, want 0, 2 and ctl", open)
+	}
+	expect(t, nvml(t, m, "compute memory"), "none", "reserved=512 free=81408 used=0")
+}
+
 func TestCUDADoesNotSurviveFork(t *testing.T) {
 	m := simtest.NewSimulator(t, "gpu")
 	expect(t, gpujob(m, "fork [ alloc 1G print-used 0 ] wait context fork [ alloc 1G ] wait"),
-		"1324M", "gpujob: cuInit: CUDA error 3: initialization error")
+		"1333M", "gpujob: cuInit: CUDA error 3: initialization error")
 }
 
 func TestRacingAllocationsAreExact(t *testing.T) {
 	// Room for 16 contexts and 1000 of the 1600 allocations.
-	m := simtest.NewSimulator(t, "gpu memory=1016M reserved=0 context=1M")
+	m := simtest.NewSimulator(t, "gpu memory=1016M reserved=0 context=1M overhead=0")
 	job := start(t, gpujob(m, "repeat 16 [ fork [ context await-used 0 16M repeat 100 [ try-alloc 1M ] append tried x await done ] ] wait"))
 	simtest.Await(t, "every worker", func() bool { return strings.Count(m.AwaitFile("tried"), "x") == 16 })
 	if n := m.OOMs(); n != 600 {
@@ -154,13 +174,13 @@ func TestRacingAllocationsAreExact(t *testing.T) {
 
 func TestSlotsAreReused(t *testing.T) {
 	m := simtest.NewSimulator(t, "gpu")
-	expect(t, gpujob(m, "repeat 1100 [ fork [ alloc 1G ] wait ] print-high-water 0"), "used=1324M contexts=1")
+	expect(t, gpujob(m, "repeat 1100 [ fork [ alloc 1G ] wait ] print-high-water 0"), "used=1333M contexts=1")
 }
 
 func TestUsersShareTheMachine(t *testing.T) {
 	needRoot(t)
 	m := simtest.NewSimulator(t, "gpu")
-	for i, want := range []string{"1324M", "2648M"} {
+	for i, want := range []string{"1333M", "2666M"} {
 		cmd := m.Command("sh", "-c", "umask 077; exec gpujob alloc 1G try-alloc 90G print-used 0 daemon [ await done ]")
 		id := uint32(61000 + i)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: id, Gid: id}}

@@ -31,6 +31,9 @@ func TestNVMLAnswers(t *testing.T) {
 		{"utilisation", "gpu\ngpu" + outsiders, "utilization samples gpu:1 samples", "40|13=40%|Not Found"},
 		{"topology", "gpu nvlink=a switch=x\ngpu switch=x\ngpu nvlink=a\ngpu numa=1", "peer:1 peer:2 peer:3",
 			"level=10 nvlink=false|level=40 nvlink=true|level=50 nvlink=false"},
+		{"display", "gpu\ngpu display=on", "display gpu:1 display", "0|1"},
+		{"recovery", "gpu\ngpu recovery=reboot\ngpu recovery=unsupported", "recovery gpu:1 recovery gpu:2 recovery", "0|2|Not Supported"},
+		{"reset required", "gpu error=reset-required error-in=nvmlDeviceGetFanSpeed", "index fan", "0|GPU requires reset"},
 		{"no GPUs", "", "count", "0"},
 		{"not loaded", "driver init=not-loaded", "", "Driver Not Loaded"},
 		{"mismatch", "driver init=mismatch", "", "Driver/library version mismatch"},
@@ -84,7 +87,7 @@ func TestMemoryLingers(t *testing.T) {
 	m := simtest.NewSimulator(t, "driver linger=1h\ngpu")
 	job := gpujob(m, "alloc 1G")
 	expect(t, job)
-	expect(t, nvml(t, m, "memory compute"), "reserved=512 free=80084 used=1324", "none")
+	expect(t, nvml(t, m, "memory compute"), "reserved=512 free=80075 used=1333", "none")
 	m.Set("driver linger=1h linger-listed=on\ngpu")
 	expect(t, nvml(t, m, "compute"), fmt.Sprintf("%d=1324M", job.Process.Pid))
 	m.Set("driver linger=50ms\ngpu")
@@ -105,7 +108,7 @@ func TestPIDNamespaces(t *testing.T) {
 		t.Fatalf("the job is PID %s in its namespace, want 1", pid)
 	}
 	expect(t, nvml(t, m, "compute"), fmt.Sprintf("%d=1324M", job.Process.Pid))
-	expect(t, contained(nvml(t, m, "compute memory")), "none", "reserved=512 free=80084 used=1324")
+	expect(t, contained(nvml(t, m, "compute memory")), "none", "reserved=512 free=80075 used=1333")
 }
 
 func TestJobFreesBetweenTwoCalls(t *testing.T) {

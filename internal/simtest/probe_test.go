@@ -85,6 +85,12 @@ func ask(d gonvml.Device, query string, n int) (any, gonvml.Return) {
 	case "mig-mode":
 		current, _, ret := d.GetMigMode()
 		return current, ret
+	case "display":
+		return d.GetDisplayActive()
+	case "recovery":
+		fields := []gonvml.FieldValue{{FieldId: gonvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
+		ret := d.GetFieldValues(fields)
+		return fields[0].Value[0], max(ret, gonvml.Return(fields[0].NvmlReturn))
 	case "mig-slots":
 		return d.GetMaxMigDeviceCount()
 	case "temperature":
