@@ -34,6 +34,7 @@ func (a *acquisition) resolve(ctx context.Context, r *reader) (shares []ledger.S
 		return nil, 0, a.blameReserved(ctx, r, err, a.request.Count)
 	}
 	candidates = a.withoutDisplayCards(a.preferWholeGPUs(candidates))
+	a.sortByPreference(candidates)
 	if count = a.request.Count; count == AllGPUs {
 		count = len(candidates)
 	}

@@ -51,6 +51,7 @@ func (a *acquisition) evaluate(ctx context.Context, r *reader, exact accuracy) *
 			if ahead, _ := r.unreadAhead(self.Entry); e.mine.Place > 0 {
 				e.mine.Place += ahead
 			}
+			a.sortAsNamed(e.mine.Shares)
 			e.slots = rule.Promises(result)
 			e.heldBy, e.whyHeld = a.heldBy(ctx, e)
 			return e

@@ -27,7 +27,6 @@ func (s *Snapshot) choose(w Waiter, candidates []candidate, reservations []*rese
 	if search.extend(nil, fitting); search.best == nil {
 		return nil, search.yieldsTo
 	}
-	// The command gets its GPUs in the order in which they were named.
 	for _, c := range candidates {
 		if slices.Contains(search.best, c) {
 			shares = append(shares, c.Share)

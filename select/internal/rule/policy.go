@@ -5,16 +5,22 @@ import (
 	"slices"
 
 	"vramrun/internal/ledger"
+	"vramrun/internal/units"
 )
 
-// busyLoad is the load, in percent, from which a GPU's compute is taken.
-const busyLoad = 50
+const (
+	// busyLoad is the load, in percent, from which a GPU's compute is taken.
+	busyLoad = 50
+	// Rooms within roomNoise of each other are equal. Idle cards of one model differ by a few MiB.
+	roomNoise = 32 * units.MiB
+)
 
-// sortByPolicy puts the best of the candidates that fit first.
+// sortByPolicy puts the best of the candidates that fit first. Equal ones stay in the waiter's order.
 func sortByPolicy(w Waiter, fitting []candidate) {
 	anyBusy := slices.ContainsFunc(fitting, func(c candidate) bool { return c.gpu.Load >= busyLoad })
+	rank := roomRanks(fitting)
 	slices.SortStableFunc(fitting, func(a, b candidate) int {
-		switch mostRoom := cmp.Compare(b.gpu.Room(), a.gpu.Room()); {
+		switch mostRoom := cmp.Compare(rank[a.gpu], rank[b.gpu]); {
 		case w.Pack:
 			return -mostRoom
 		case w.Auto:
@@ -23,6 +29,19 @@ func sortByPolicy(w Waiter, fitting []candidate) {
 			return mostRoom
 		}
 	})
+}
+
+// roomRanks numbers the GPUs by their room, most first. Those with equal room get the same number.
+func roomRanks(candidates []candidate) map[*GPU]int {
+	sorted := slices.SortedFunc(slices.Values(candidates), func(a, b candidate) int { return cmp.Compare(b.gpu.Room(), a.gpu.Room()) })
+	ranks, first := make(map[*GPU]int, len(sorted)), 0
+	for i, c := range sorted {
+		if sorted[first].gpu.Room()-c.gpu.Room() > roomNoise {
+			first = i
+		}
+		ranks[c.gpu] = first
+	}
+	return ranks
 }
 
 // appeal sorts GPUs under --policy auto, best first.
