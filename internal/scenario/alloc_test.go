@@ -61,18 +61,19 @@ func runOnSmallCard(t *testing.T, card *simtest.Machine, steps []string) (script
 }
 
 func TestALimitActsLikeACardOfThatSize(t *testing.T) {
-	const harsh = "driver rounding=2M pending-frees=on\n"
+	const harsh = "driver pending-frees=on\n"
 	for name, driver := range map[string]string{
-		"exact":              "",
-		"rounding":           "driver rounding=2M\n",
-		"pending frees":      "driver pending-frees=on\n",
+		"exact":              "driver rounding=0\n",
+		"rounding":           "",
+		"pending frees":      "driver rounding=0 pending-frees=on\n",
 		"costly":             harsh + simtest.Costly,
 		"beside an outsider": harsh + "gpu\nprocess gpu=0 pid=4000001 memory=30G\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			settings, _, _ := strings.Cut(driver, "gpu\n")
-			card, large := simtest.New(t, settings+"gpu memory=6G reserved=0"), simtest.New(t, driver+"gpu")
+			// A limit doesn't count the overhead, which no list shows.
+			card, large := simtest.New(t, settings+"gpu memory=6G reserved=0 overhead=0"), simtest.New(t, driver+"gpu")
 			for seed := range uint64(12) {
 				script, want := runOnSmallCard(t, card, randomProgram(seed))
 				out, err := large.Command("vramrun", append(strings.Fields("-d 0 -l 6G --enforce alloc gpujob"), script...)...).Output()

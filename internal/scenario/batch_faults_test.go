@@ -45,7 +45,7 @@ func TestBatchWithoutRetriesLosesLittleToABadGPU(t *testing.T) {
 	for _, jobs := range []string{"1", "8"} {
 		m := simtest.New(t, fourGPUs)
 		writeJobs(t, m, 8, failsOnGPU0)
-		output, _ := m.Command("vramrun", "-j", jobs, "--batch", "jobs.txt").CombinedOutput()
+		output, _ := m.Command("vramrun", "-d", "0,1,2,3", "-j", jobs, "--batch", "jobs.txt").CombinedOutput()
 		if countRecorded(t, m, journal.Failed) > 2 || len(linesOf(m, "ran")) != 8 || !strings.Contains(string(output), "GPU 0 has failed") {
 			t.Errorf("want each line run once, at most two failures, and GPU 0 named:\n%s", output)
 		}

@@ -79,7 +79,7 @@ func (b *background) limitProcesses(t *testing.T, m *simtest.Machine, uid uint32
 }
 
 // hungGPUs is a machine whose GPUs after the first have hung. Each keeps a thread of whoever asks it.
-func hungGPUs(count int) string { return "gpu" + strings.Repeat("\ngpu hang=*", count) }
+func hungGPUs(count int) string { return strings.Repeat("gpu hang=*\n", count) + "gpu" }
 
 func TestADriverCrashLeavesTheJobUnmeasured(t *testing.T) {
 	t.Parallel()
