@@ -36,32 +36,32 @@ func unpack(dir string) (string, error) {
 	hash := fnv.New64a()
 	hash.Write([]byte(library))
 	path := filepath.Join(dir, fmt.Sprintf("%s%016x%s", libraryPrefix, hash.Sum64(), librarySuffix))
-	if mayExecute(path) == nil {
-		if content, err := os.ReadFile(path); err == nil && string(content) == library {
-			now := time.Now()
-			_ = os.Chtimes(path, now, now) // Against tmp cleaners.
-			return path, nil
-		}
+	if intact(path) {
+		now := time.Now()
+		_ = os.Chtimes(path, now, now) // Against tmp cleaners.
+		return path, nil
 	}
 	draft, err := createScratch(dir)
 	if err != nil {
 		return "", err
 	}
-	defer draft.Close()
+	defer func() { _, _ = os.Remove(draft.Name()), draft.Close() }()
 	if _, err = draft.WriteString(library); err == nil {
 		err = mayExecute(draft.Name())
 	}
 	if err == nil {
 		err = draft.Chmod(0o644) // A child may change to another user.
 	}
-	if err == nil {
+	// Only a damaged copy is replaced. A job that has just unpacked its own would take that for a removal.
+	if err == nil && os.Link(draft.Name(), path) != nil && !intact(path) {
 		err = os.Rename(draft.Name(), path)
 	}
-	if err != nil {
-		_ = os.Remove(draft.Name())
-		return "", err
-	}
-	return path, nil
+	return path, err
+}
+
+func intact(path string) bool {
+	content, err := os.ReadFile(path)
+	return err == nil && string(content) == library && mayExecute(path) == nil
 }
 
 // mayExecute tries what the loader will, which a noexec mount or a security policy may forbid.

@@ -13,7 +13,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -47,11 +47,11 @@ type Config struct {
 // nothing once closed.
 type Limiter struct {
 	library string
+	kept    *keptFiles
 
-	mutex   sync.Mutex
-	file    *countersFile
-	names   map[int64]string // UUIDs by key, since CUDA's lack the prefix.
-	touched time.Time
+	mutex sync.Mutex
+	file  *countersFile
+	names map[int64]string // UUIDs by key, since CUDA's lack the prefix.
 	// learned is set if the latest sample changed an estimate.
 	learned  bool
 	requests *requests
@@ -81,7 +81,11 @@ func Start(config Config) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Limiter{library: path, file: file, names: map[int64]string{}, touched: time.Now()}
+	l := &Limiter{library: path, file: file, names: map[int64]string{}}
+	l.kept = keep(
+		&keptFile{path: path, putBack: func() error { _, err := unpack(filepath.Dir(path)); return err }},
+		&keptFile{path: file.Name(), putBack: file.relink},
+	)
 	for uuid, limit := range config.Limits {
 		entry, err := l.entry(uuid)
 		if err != nil {
@@ -153,12 +157,6 @@ func (l *Limiter) BeginSample() {
 	l.learned, l.incomplete = false, false
 	if l.file.asked() {
 		l.file.wake() // The library of an older vramrun inside this one asks without waking anyone.
-	}
-
-	if now := time.Now(); now.Sub(l.touched) > time.Hour {
-		// Against tmp cleaners. If it fails, later processes are left to polling.
-		_, _ = os.Chtimes(l.library, now, now), os.Chtimes(l.file.Name(), now, now)
-		l.touched = now
 	}
 }
 
@@ -258,6 +256,7 @@ func (l *Limiter) Close() error {
 	}
 	file := l.file
 	l.file = nil
+	l.kept.stop()
 	file.timeout.Store(0)
 	if l.requests != nil {
 		l.requests.stop()

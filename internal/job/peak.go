@@ -30,9 +30,6 @@ func isUse(peak int64) bool { return watch.Holder{Bytes: peak}.HasContext() }
 
 // noteBriefStrays asks the limiter about the GPUs that were not booked, since samples can miss a visit there.
 func (m *monitor) noteBriefStrays() {
-	if m.limiter == nil {
-		return
-	}
 	for _, device := range m.booking.driver.Devices {
 		if !slices.ContainsFunc(m.job.Grants, func(share watch.Share) bool { return share.Device.UUID == device.UUID }) {
 			peak, _ := m.limiter.Peak(device.UUID)
@@ -43,7 +40,10 @@ func (m *monitor) noteBriefStrays() {
 
 // settlePeaks adds what the limiter and the driver know of the time between samples. None of it reaches the ceiling.
 func (m *monitor) settlePeaks(ctx context.Context, ran time.Duration) {
-	m.noteBriefStrays()
+	if m.limiter != nil {
+		m.limiter.CheckFiles()
+		m.noteBriefStrays()
+	}
 	m.exactPeaks = map[string]int64{}
 	for _, share := range m.job.Grants {
 		uuid := share.Device.UUID
@@ -70,6 +70,7 @@ func (m *monitor) bestPeak(ctx context.Context, uuid string, ran time.Duration) 
 		// Each process with the limiter waits to be listed, so one that never was may lack it.
 		peak = watch.Peak{Bytes: bytes, Exact: exact && !m.bypassed && !peak.Unlisted || peak.Exact && peak.Bytes == bytes}
 	}
-	peak.Exact = peak.Exact && m.limiter.ManagedBy() == 0 // neither counts managed memory
+	removed := m.noteRemoval()
+	peak.Exact = peak.Exact && !removed && m.limiter.ManagedBy() == 0 // neither counts managed memory
 	return peak
 }
