@@ -40,7 +40,8 @@ func (t *test) openDriver(ctx context.Context) (string, error) {
 	} else if err != nil {
 		return "", fmt.Errorf("starting the driver: %w", err)
 	}
-	t.driver, t.results.Measurements.Init = driver, seconds(time.Since(began))
+	t.driver, t.driverStart = driver, time.Since(began)
+	t.results.Measurements.Init = seconds(t.driverStart)
 	version, err := driver.Version(ctx)
 	t.results.DriverVersion = report.Known(version)
 	return fmt.Sprintf("NVIDIA driver %s, with %s", version, voice.Count(len(driver.Devices), "GPU")), err
@@ -48,7 +49,10 @@ func (t *test) openDriver(ctx context.Context) (string, error) {
 
 // book starts the job that holds the booking. Its program never touches CUDA.
 func (t *test) book(ctx context.Context) (message string, err error) {
-	wait := max(0, t.wait()-time.Since(t.results.began)).Round(time.Millisecond) // the driver's start counts
+	wait := t.waitLeft()
+	if wait > 0 {
+		wait += t.startAllowance() // a job's --wait includes its driver's start, unless it is 0
+	}
 	flags := []string{"--mem=" + units.FlagAtLeast(booking), "--wait=" + wait.String(), "--interval=1m"}
 	for _, flag := range t.options.Flags {
 		if flag.Name == "devices" || flag.Name == "model" {
@@ -58,7 +62,7 @@ func (t *test) book(ctx context.Context) (message string, err error) {
 	if t.holder, err = startChild(t.dir, t.environment("VRAMRUN_DEVICES", "VRAMRUN_MODEL"), flags); err != nil {
 		return "", err
 	}
-	slow := time.AfterFunc(2*time.Second, func() {
+	slow := time.AfterFunc(2*time.Second+t.driverStart, func() {
 		t.voice.Say("waiting to book %s; `vramrun --status` shows the queue", units.Bytes(booking))
 	})
 	t.holder.greeting, err = t.holder.receive(ctx, "a booking")
@@ -98,7 +102,8 @@ func (t *test) start(ctx context.Context, pipeDir string, flags ...string) (tota
 	t.stopCurrent()
 	env := t.environment().With(jobVariable, t.holder.greeting.Job).With(mps.PipeVariable, pipeDir)
 	// The last job's memory may linger for a moment.
-	flags = append(flags, "--mem="+units.FlagAtLeast(ceiling), fmt.Sprint("--devices=", t.device.Index), "--wait="+reactionTimeout.String())
+	wait := reactionTimeout + t.startAllowance()
+	flags = append(flags, "--mem="+units.FlagAtLeast(ceiling), fmt.Sprint("--devices=", t.device.Index), "--wait="+wait.String())
 	c, err := startChild(t.dir, env, flags)
 	if err != nil {
 		return 0, err

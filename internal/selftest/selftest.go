@@ -27,11 +27,12 @@ import (
 	selector "vramrun/select"
 )
 
-// timeout, with the clearing up after it, keeps a selftest under 30 s. --wait adds to it.
-const timeout = 23 * time.Second
-
-var errTimeout = voice.WithHint(fmt.Errorf("the selftest's %s ran out", units.Duration(timeout)),
-	"see whether nvidia-smi is slow too, and look for Xid errors in dmesg; for a driver that is slow to start, add --wait 2m")
+const (
+	// checkTimeout is each check's own time, on a driver that starts at once.
+	checkTimeout = 23 * time.Second
+	// startsPerCheck allows for the driver's start in a check's vramrun, its program and an MPS server.
+	startsPerCheck = 3
+)
 
 // test is one selftest. Each check fills in what later ones need.
 type test struct {
@@ -43,6 +44,8 @@ type test struct {
 
 	driver *gpu.Driver
 	device gpu.Device
+	// driverStart is how long the driver took to start.
+	driverStart time.Duration
 	// holder is the job that holds the booking, and current the latest check's.
 	holder, current *child
 }
@@ -87,12 +90,9 @@ func (t *test) run(ctx context.Context) (err error) {
 		}
 	}()
 
-	began := t.results.began
-	t.runChecks(ctx, began.Add(timeout+t.wait()), []check{
+	t.runChecks(ctx, []check{
 		{"driver", "", t.openDriver},
 		{"booking", "driver", t.book},
-	})
-	t.runChecks(ctx, began.Add(timeout+min(t.wait(), time.Since(began))), []check{
 		{"placement", "booking", t.checkPlacement},
 		{"memory", "placement", t.checkMemory},
 		{"polling", "memory", t.checkPolling},
@@ -104,18 +104,22 @@ func (t *test) run(ctx context.Context) (err error) {
 	return nil
 }
 
-func (t *test) runChecks(interruptible context.Context, deadline time.Time, checks []check) {
-	ctx, cancel := context.WithDeadlineCause(interruptible, deadline, errTimeout)
-	defer cancel()
+// runChecks tries no more once a check has run out of time, since on a hung driver each would.
+func (t *test) runChecks(interruptible context.Context, checks []check) {
+	var outOfTime error
 	for _, c := range checks {
 		var message string
 		var log []string
 		err := t.results.missing(c.needs)
-		if err == nil && ctx.Err() != nil {
-			err = fmt.Errorf("not tried, since %w", context.Cause(ctx))
+		if err == nil && outOfTime != nil {
+			err = fmt.Errorf("not tried, since %w", outOfTime)
 		}
 		if err == nil {
-			message, err = c.run(ctx)
+			ctx, cancel := t.withTimeout(interruptible, c.name)
+			if message, err = c.run(ctx); err != nil {
+				outOfTime = context.Cause(ctx)
+			}
+			cancel()
 			log = t.log(c.name)
 		}
 		if interruptible.Err() != nil {
@@ -123,6 +127,21 @@ func (t *test) runChecks(interruptible context.Context, deadline time.Time, chec
 		}
 		t.results.add(c.name, message, err, log)
 	}
+}
+
+// withTimeout gives a check its own time. Until there is a booking, what is left of --wait adds to it.
+func (t *test) withTimeout(ctx context.Context, name string) (context.Context, context.CancelFunc) {
+	timeout, hint := checkTimeout+t.startAllowance(), "see whether nvidia-smi is slow too, and look for Xid errors in dmesg"
+	if t.results.missing("booking") != nil {
+		timeout, hint = timeout+t.waitLeft(), hint+"; for a driver that is slow to start, add --wait 2m"
+	}
+	cause := fmt.Errorf("the %s check's %s ran out", name, units.Duration(timeout.Round(time.Second)))
+	return context.WithTimeoutCause(ctx, timeout, voice.WithHint(cause, "%s", hint))
+}
+
+// startAllowance is how long a check may spend on starting the driver again.
+func (t *test) startAllowance() time.Duration {
+	return (startsPerCheck * t.driverStart).Round(time.Millisecond)
 }
 
 // log returns what the check's job has said, and repeats it under --verbose.
@@ -141,12 +160,12 @@ func (t *test) log(name string) []string {
 	return log
 }
 
-// wait is 0 unless --wait is given, since a selftest promises to be short.
-func (t *test) wait() time.Duration {
+// waitLeft is 0 unless --wait is given, since a selftest promises to be short.
+func (t *test) waitLeft() time.Duration {
 	if t.options.Wait == selector.Forever {
 		return 0
 	}
-	return t.options.Wait
+	return max(0, t.options.Wait-time.Since(t.results.began)).Round(time.Millisecond)
 }
 
 // catchSignals returns a context that a fatal signal ends, and then that signal.
