@@ -15,8 +15,11 @@ import (
 const (
 	// leastHidden is the unlisted growth that raises a doubt. It is more than the driver keeps for itself as a job starts.
 	leastHidden = 512 * units.MiB
-	// contextDelay allows for a program that starts CUDA well before it makes a context,
-	// while a neighbour that a container can't see takes memory.
+	// desktopDrift is how much a desktop may grow, unlisted, as windows open.
+	desktopDrift = 2 * units.GiB
+	// processOverhead is more than the 9 MiB that the driver keeps for each process, unlisted.
+	processOverhead = 16 * units.MiB
+	// contextDelay allows for a driver that is slow to list a new context.
 	contextDelay = 10 * time.Second
 	// leastServerGrowth is more than an MPS server takes for a context of its own.
 	leastServerGrowth = usualContext / 2
@@ -147,12 +150,22 @@ func (s *Sampler) doubtOn(w *gpuState, measured bool, at time.Duration) *Doubt {
 // unlistedGrowth is the doubt for memory that was taken during the job, and that no list explains.
 func (s *Sampler) unlistedGrowth(w *gpuState, at time.Duration) *Doubt {
 	cause := fmt.Sprintf("use of %s has risen by %s that the driver lists under no process", w.Device.Label(), units.Bytes(w.unlisted.grown))
+	noticeable, tooMuch := int64(leastRealUse), leastHidden+processOverhead*int64(len(w.Holders))
+	if w.hasDesktop() {
+		noticeable, tooMuch = leastHidden, desktopDrift
+	}
+	// Beside a neighbour, or in a container, which hides them, the memory is as likely to be theirs.
+	alone := at >= w.sharedUntil && s.inHostNamespace
 	switch {
-	case w.unlisted.grown >= leastRealUse && s.unlistedOpener && !s.listed():
-		return &Doubt{Lasting: contextDelay, Cause: cause + ", while the job has a GPU open and is in no list", Remedy: "run `vramrun --selftest` to see whether this driver lists a job at all"}
-	case w.Held() > 0 && w.Held()+w.unlisted.grown-w.peak >= leastHidden && at >= w.sharedUntil && s.inHostNamespace:
+	case w.unlisted.grown >= noticeable && s.unlistedOpener && !s.listed():
+		doubt := &Doubt{Lasting: never, Cause: cause + ", while the job has a GPU open and is in no list", Remedy: "run `vramrun --selftest` to see whether this driver lists a job at all"}
+		// Otherwise the job may only have started CUDA and be loading its data, so the doubt counts only if it is never listed.
+		if alone && w.unlisted.grown >= tooMuch {
+			doubt.Lasting = contextDelay
+		}
+		return doubt
+	case alone && w.Held() > 0 && w.Held()+w.unlisted.grown-w.peak >= tooMuch:
 		// Up to the job's peak, it may be an allocation that the lists missed, and has been checked anyway.
-		// Beside a neighbour, or in a container, which hides them, it is as likely to be theirs.
 		return &Doubt{Lasting: lingerTime, Partial: true, Cause: cause, Remedy: "the driver leaves managed memory out of a process's figure; if the job uses it, book for that too"}
 	default:
 		return nil

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"vramrun/internal/gpu"
@@ -64,6 +65,11 @@ func newGPUState(device gpu.Device, limit int64) *gpuState {
 }
 
 func (w *gpuState) hasUnresolved() bool { return len(w.unresolved)+len(w.unresolvedOnce) > 0 }
+
+// hasDesktop reports whether something draws on the GPU. A desktop's memory is partly unlisted, and wholly so from a container.
+func (w *gpuState) hasDesktop() bool {
+	return w.Overhead >= leastRealUse || slices.ContainsFunc(w.Strangers, func(s Stranger) bool { return s.Graphics && s.Bytes >= leastRealUse })
+}
 
 // memoryUnknown reports whether the GPU's memory figure says nothing of its processes.
 func (w *gpuState) memoryUnknown() bool { return w.unreadable || w.Memory.Unified }

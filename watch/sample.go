@@ -91,7 +91,8 @@ type Doubt struct {
 	Device string
 	// Certain is unset where the same could be seen, briefly, in a measurable job.
 	Certain bool
-	// Lasting, if set, is how long it must then last, in place of the usual second.
+	// Lasting, if set, is how long it must then last, in place of the usual second. If it is never, the doubt
+	// counts only at the end of a job that was not measured at all.
 	Lasting time.Duration
 	// Partial is set if what the driver lists for the job is still checked.
 	Partial bool

@@ -21,7 +21,7 @@ func (d *unmeasured) Observe(sample Sample) []Finding {
 	switch doubt := sample.Doubt; {
 	case doubt != nil && doubt.Certain:
 		return d.report(doubt, sample.At)
-	case d.current == nil:
+	case d.current == nil || doubt != nil && d.current.Lasting == never && doubt.Lasting != never:
 		d.current, d.since = doubt, sample.At
 	case doubt == nil:
 		if !sample.staleFor(d.current) {
