@@ -17,6 +17,7 @@ import (
 	"vramrun/internal/job"
 	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
+	"vramrun/internal/report"
 	"vramrun/internal/voice"
 )
 
@@ -106,7 +107,7 @@ func (r *request) slurmMinutes() int {
 func (c *cluster) submitArray(ctx context.Context, lines []*line) (err error) {
 	name := ledger.NewID()
 	a := &array{dir: filepath.Join(c.dir, slurmDir, name)}
-	if err := os.MkdirAll(a.dir, 0o777); err != nil {
+	if err := os.MkdirAll(a.dir, report.PrivateDirMode); err != nil {
 		return err
 	}
 	defer func() {
@@ -167,15 +168,12 @@ done`, voice.ShellWord(dir), link.FailedSuffix, skippedSuffix, job.ExitWaitOver)
 
 // taskScript ends in exec, so that Slurm's signals for the script go to vramrun. It sets our variables itself, whatever SBATCH_EXPORT says.
 func (c *cluster) taskScript(l *line, log, stem string) string {
-	var variables, command []string
+	var variables []string
 	for _, entry := range c.environment(l, log).Without(proc.JobVariable, proc.OuterVariable, "VRAMRUN_UUIDS").With(link.FilesVariable, stem) {
 		if isOurs(entry) {
 			variables = append(variables, voice.ShellWord(entry))
 		}
 	}
-	for _, word := range append([]string{c.program}, c.arguments(l, log)...) {
-		command = append(command, voice.ShellWord(word))
-	}
-	return fmt.Sprintf("export %s; exec %s </dev/null >>%s 2>&1",
-		strings.Join(variables, " "), strings.Join(command, " "), voice.ShellWord(filepath.Join(c.dir, log)))
+	return fmt.Sprintf("export %s; exec %s %s </dev/null >>%s 2>&1",
+		strings.Join(variables, " "), voice.ShellWord(c.program), voice.ShellWord(c.label(l)), voice.ShellWord(filepath.Join(c.dir, log)))
 }

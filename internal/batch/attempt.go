@@ -127,7 +127,7 @@ func (r *local) spawn(a *attempt, log *os.File) (*launch.Process, *os.File, erro
 	if a.guess > 0 {
 		env = env.With(link.PeakVariable, fmt.Sprint(a.lesson.peak))
 	}
-	process, err := r.start(launch.Command{Path: launch.OwnProgram(), Args: append([]string{"vramrun"}, r.arguments(a.line, a.log)...), Env: env}, files...)
+	process, err := r.start(launch.Command{Path: launch.OwnProgram(), Args: []string{"vramrun", r.label(a.line)}, Env: env}, files...)
 	if err != nil {
 		_ = socket.Close() // it was never used
 		return nil, nil, err

@@ -76,8 +76,8 @@ func (b *batch) startChore(l *line) error {
 	defer closeOwn(files)
 	// Recorded first, so that a resumed batch looks for its result.
 	if b.started(l, c.start, nil); b.broken == nil {
-		env := b.env.Assign(l.Variables).With(link.ChoreVariable, b.options.Grace.String())
-		err = b.chores.start(launch.Command{Path: launch.OwnProgram(), Args: append([]string{"vramrun"}, b.command(l, c.start.Attempt())...), Env: env}, files...)
+		env := link.WithArguments(b.env.Assign(l.Variables), b.command(l, c.start.Attempt())).With(link.ChoreVariable, b.options.Grace.String())
+		err = b.chores.start(launch.Command{Path: launch.OwnProgram(), Args: []string{"vramrun", b.label(l)}, Env: env}, files...)
 	}
 	if err = cmp.Or(b.broken, err); err != nil {
 		_ = socket.Close() // it was never used

@@ -68,7 +68,7 @@ func newCluster(b *batch) (runner, error) {
 
 func isOurs(entry string) bool {
 	name, _, _ := strings.Cut(entry, "=")
-	return strings.HasPrefix(name, "VRAMRUN_") && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == ""
+	return strings.HasPrefix(name, "VRAMRUN_") && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789") == ""
 }
 
 // check can't tell whether a size fits, since the GPUs are elsewhere.

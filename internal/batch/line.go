@@ -136,8 +136,8 @@ func (b *batch) arguments(l *line, log string) []string {
 
 // environment is that of the line's vramrun, for the attempt that has this log.
 func (b *batch) environment(l *line, log string) launch.Env {
-	return b.env.Assign(l.Variables).With(link.LayersVariable, link.EncodeLayers(b.layers(l, log))).With(link.BatchVariable, b.id+" "+b.label(l)).
-		With(link.HistoryVariable, string(b.historyKey(l)))
+	return link.WithArguments(b.env.Assign(l.Variables), b.arguments(l, log)).With(link.LayersVariable, link.EncodeLayers(b.layers(l, log))).
+		With(link.BatchVariable, b.id+" "+b.label(l)).With(link.HistoryVariable, string(b.historyKey(l)))
 }
 
 // spec resolves the line's settings as its vramrun will. Its Env has only what a check reads,

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"vramrun/internal/batch/journal"
+	"vramrun/internal/report"
 )
 
 // listingName is the file from which --status knows the latest run: a listing, and once the run is over its Ending.
@@ -59,7 +60,7 @@ func (b *batch) saveEnding(failure error) {
 }
 
 func appendJSON(path string, flags int, value any) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|flags, 0o666)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|flags, report.PrivateMode)
 	if err != nil {
 		return err
 	}

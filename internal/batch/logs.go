@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"vramrun/internal/batch/journal"
+	"vramrun/internal/report"
 	"vramrun/internal/voice"
 )
 
@@ -21,7 +22,8 @@ const (
 	slurmDir    = "slurm"
 )
 
-// logs is the directory that holds a batch's journal and its lines' output.
+// logs is the directory that holds a batch's journal and its lines' output. Each of those is private.
+// The directory itself is not, since the user's own files may be in it.
 type logs struct {
 	// dir is as the user gave it, and fullDir is absolute.
 	dir, fullDir string
@@ -56,11 +58,17 @@ func (b *batch) openLogs(lines []*line) error {
 	if d.fullDir, err = filepath.Abs(d.dir); err != nil {
 		return err
 	}
+	resumed := exists(d.path(journalName))
 	if d.journal, history, err = journal.Open(d.path(journalName)); err != nil {
 		return err
 	}
 	if err := b.refuseEarlier(history); err != nil {
 		return err
+	}
+	if resumed {
+		if err := d.makePrivate(history); err != nil {
+			b.voice.Say("warning: other users can read the commands of the earlier run: %v", err)
+		}
 	}
 	b.sayHistory(d, history)
 	if d.journal.Unlocked {
@@ -111,7 +119,7 @@ func (d *logs) leftWithSlurm(record journal.Record) bool {
 
 // awaitLock outlasts the lines of a batch that was killed, which are stopping themselves.
 func (d *logs) awaitLock(v *voice.Voice) (err error) {
-	if d.lock, err = os.OpenFile(d.path(lockName), os.O_RDWR|os.O_CREATE, 0o666); err != nil {
+	if d.lock, err = os.OpenFile(d.path(lockName), os.O_RDWR|os.O_CREATE, report.PrivateMode); err != nil {
 		return err
 	}
 	// Any other error is a file system without locks, which has had its warning.
@@ -142,7 +150,7 @@ func (d *logs) create(l *line) (file *os.File, name string, err error) {
 		name, flags = choresLog, 0
 	}
 	for n := 2; ; n++ {
-		file, err = os.OpenFile(d.path(name), os.O_WRONLY|os.O_APPEND|os.O_CREATE|flags, 0o666)
+		file, err = os.OpenFile(d.path(name), os.O_WRONLY|os.O_APPEND|os.O_CREATE|flags, report.PrivateMode)
 		if !errors.Is(err, fs.ErrExist) {
 			break
 		}

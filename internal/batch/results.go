@@ -4,13 +4,14 @@ import (
 	"os"
 
 	"vramrun/internal/batch/journal"
+	"vramrun/internal/report"
 )
 
 // resultsDir has a journal.ResultFile for each attempt whose end is not yet in the journal.
 const resultsDir = ".results"
 
 func (d *logs) reserveResult(attempt string) (*os.File, error) {
-	if err := os.MkdirAll(d.path(resultsDir), 0o777); err != nil {
+	if err := os.MkdirAll(d.path(resultsDir), report.PrivateDirMode); err != nil {
 		return nil, err
 	}
 	return journal.ReserveResult(d.path(resultsDir, attempt))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"vramrun/internal/report"
 	"vramrun/internal/voice"
 )
 
@@ -27,7 +28,7 @@ func (b *batch) writeSetup(l *line, attempt string) error {
 	if !b.isScript {
 		return nil
 	}
-	if err := os.MkdirAll(b.logs.path(setupDir), 0o700); err != nil {
+	if err := os.MkdirAll(b.logs.path(setupDir), report.PrivateDirMode); err != nil {
 		return err
 	}
 	// It must end well, and unseen by `set -x`, since a failure means that it could not be read.
@@ -37,7 +38,7 @@ func (b *batch) writeSetup(l *line, attempt string) error {
 // writePrivate makes the file anew, so that it can't keep another's mode. With sync, it sees it to the disk.
 func writePrivate(path string, content []byte, sync bool) error {
 	_ = os.Remove(path) // OpenFile tells
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, report.PrivateMode)
 	if err != nil {
 		return err
 	}

@@ -154,7 +154,7 @@ func (c *cluster) keepOutput(path, log string) {
 	if len(said) == 0 {
 		return
 	}
-	file, err := os.OpenFile(c.logs.path(log), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+	file, err := os.OpenFile(c.logs.path(log), os.O_WRONLY|os.O_APPEND|os.O_CREATE, report.PrivateMode)
 	if err == nil {
 		_, err = file.Write(said)
 		err = cmp.Or(err, file.Close())

@@ -23,6 +23,7 @@ import (
 
 	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
+	"vramrun/internal/report"
 	"vramrun/internal/voice"
 	"vramrun/launch"
 )
@@ -88,6 +89,9 @@ func namesDescriptor(word string) bool {
 	return err == nil && fd > unix.Stderr && (dir == "/dev/fd/" || dir == "/proc/self/fd/")
 }
 
+// LogName is that of the log of the detached job or batch with this id.
+func LogName(id string) string { return "vramrun-" + id + ".log" }
+
 // createLog also writes a first line, which a full disk refuses.
 func (r *Run) createLog(dir, title string) error {
 	dir, err := filepath.Abs(dir)
@@ -103,7 +107,7 @@ func (r *Run) createLog(dir, title string) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
-	if r.log, err = os.OpenFile(filepath.Join(dir, "vramrun-"+r.id+".log"), os.O_RDWR|os.O_APPEND|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
+	if r.log, err = os.OpenFile(filepath.Join(dir, LogName(r.id)), os.O_RDWR|os.O_APPEND|os.O_CREATE|os.O_EXCL, report.PrivateMode); err != nil {
 		return err
 	}
 	size, err := fmt.Fprintf(r.log, "vramrun: %s %s, %s: %s\n", r.noun, r.id, time.Now().Format(time.DateTime), voice.Printable(title))

@@ -29,11 +29,7 @@ var grantVariables = []string{
 // What the run assigned replaces a copy that the user has set. What it only inherited does not.
 func passToApptainer(env, assignments launch.Env) launch.Env {
 	env = env.Without(outerCopies(env)...)
-	hasCopy := func(name string) bool {
-		_, apptainer := env.Lookup(apptainerPrefix + name)
-		_, singularity := env.Lookup(singularityPrefix + name)
-		return apptainer || singularity
-	}
+	hasCopy := func(name string) bool { return hasApptainerCopy(env, name) }
 	var names, copies []string
 	pass := func(name, value string) {
 		names = append(names, apptainerPrefix+name, singularityPrefix+name)
@@ -52,6 +48,12 @@ func passToApptainer(env, assignments launch.Env) launch.Env {
 		}
 	}
 	return append(env.Without(names...), copies...)
+}
+
+func hasApptainerCopy(env launch.Env, name string) bool {
+	_, apptainer := env.Lookup(apptainerPrefix + name)
+	_, singularity := env.Lookup(singularityPrefix + name)
+	return apptainer || singularity
 }
 
 // outerCopies names the copies that an outer vramrun made, which it knows by their coming in equal pairs.

@@ -20,7 +20,10 @@ import (
 	selector "vramrun/select"
 )
 
-const visibleVariable = "CUDA_VISIBLE_DEVICES"
+const (
+	visibleVariable    = "CUDA_VISIBLE_DEVICES"
+	unbufferedVariable = "PYTHONUNBUFFERED"
+)
 
 // noPreallocation lists the settings that stop a framework from taking most of the
 // card at start, and the variables that show that the user has chosen otherwise.
@@ -37,7 +40,25 @@ var noPreallocation = []struct {
 // environment returns the command's.
 func environment(spec Spec, booking Booking, e enforcer) launch.Env {
 	assignments := variables(spec, booking, e.mode)
+	if spec.Detach || spec.InBatch.ID != "" {
+		assignments = append(assignments, Unbuffered(spec.Env, spec.Command)...)
+	}
 	return passToApptainer(e.preload(spec.Env.Assign(assignments)), assignments)
+}
+
+// Unbuffered returns the assignments for a command whose log vramrun has chosen, unless the user has set the variable.
+// Python holds back what it prints to a file, and loses that when it is stopped.
+func Unbuffered(env launch.Env, command []string) []string {
+	if _, set := env.Lookup(unbufferedVariable); set {
+		return nil
+	}
+	assignments := []string{unbufferedVariable + "=1"}
+	// In a container, a copy would win over what the command itself sets.
+	setsIt := func(word string) bool { return strings.Contains(word, unbufferedVariable+"=") }
+	if !hasApptainerCopy(env, unbufferedVariable) && !slices.ContainsFunc(command, setsIt) {
+		assignments = append(assignments, apptainerPrefix+assignments[0], singularityPrefix+assignments[0])
+	}
+	return assignments
 }
 
 // variables returns the assignments that the booking adds to the command's environment.

@@ -32,7 +32,7 @@ func (r runner) execute(ctx context.Context, spec Spec, booking Booking) Result 
 	r.voice.Flush()
 
 	terminal, began := launch.SaveTerminal(), time.Now()
-	process, err := r.supervisor.Start(launch.Command{Path: spec.Path, Args: spec.Command, Env: env})
+	process, err := r.supervisor.Start(spec.command(env))
 	if err != nil {
 		return result.failed(err)
 	}

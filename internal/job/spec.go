@@ -55,6 +55,15 @@ func resolve(id string, options cli.Options, g *gate) (Spec, error) {
 	return spec, err
 }
 
+// command is what to start. A line's is a shell, whose text is not for other users to see.
+func (s Spec) command(env launch.Env) launch.Command {
+	command := launch.Command{Path: s.Path, Args: s.Command, Env: env}
+	if s.InBatch.ID != "" {
+		return command.WithTextHidden()
+	}
+	return command
+}
+
 // Request is what the job asks of selection, apart from MPS.
 func (s Spec) Request() selector.Request {
 	request := selector.Request{

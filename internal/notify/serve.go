@@ -95,7 +95,7 @@ func run(supervisor *launch.Supervisor, m message) error {
 	if err != nil {
 		return err
 	}
-	command := launch.Command{Path: "/bin/sh", Args: []string{"sh", "-c", os.Getenv(commandVariable)}, Env: env}
+	command := launch.Command{Path: "/bin/sh", Args: []string{"sh", "-c", os.Getenv(commandVariable)}, Env: env}.WithTextHidden()
 	output, status, err := supervisor.RunHelper(ctx, command, string(content))
 	level := voice.Normal
 	if err == nil && status.Code != 0 {

@@ -20,9 +20,9 @@ const (
 )
 
 // draft makes a file beside the target, to be renamed over it.
-func (t *Target) draft() (*os.File, error) {
+func (t *Target) draft(mode os.FileMode) (*os.File, error) {
 	dir, _ := filepath.Split(t.path)
-	return os.OpenFile(dir+draftPrefix+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	return os.OpenFile(dir+draftPrefix+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 }
 
 // sweep removes this user's abandoned drafts from beside the target, as far as it can.

@@ -12,13 +12,13 @@ import (
 // JSON encodes a document, indented, with a final newline.
 func JSON(document any) ([]byte, error) { return encode(document, "  ") }
 
-// WriteJSON is Write for a document.
+// WriteJSON is Write for a report, which holds a command's words. So the file is private, even if the one that it replaces was not.
 func (t *Target) WriteJSON(document any) error {
 	content, err := JSON(document)
 	if err != nil {
 		return err
 	}
-	return t.Write(content)
+	return cannotWrite(t.path, t.write(content, true))
 }
 
 // JSONLine encodes a document on one line.

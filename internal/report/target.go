@@ -17,6 +17,15 @@ import (
 // streamTimeout is how long a reader that has stalled may delay the exit.
 const streamTimeout = time.Second
 
+// A file that holds a command's words is its owner's alone, whatever the umask, since any word may be a token.
+const (
+	PrivateMode    fs.FileMode = 0o600
+	PrivateDirMode fs.FileMode = 0o700
+	// OthersMode is the permissions of the group and of everybody else.
+	OthersMode fs.FileMode = 0o077
+	plainMode  fs.FileMode = 0o666
+)
+
 var errUnread = errors.New("nobody is reading it")
 
 // Target is a file that will be written when the run ends.
@@ -61,7 +70,7 @@ func prepare(path string) (*Target, error) {
 		}
 	}
 	target := &Target{path: followLinks(path)}
-	probe, err := target.draft()
+	probe, err := target.draft(PrivateMode)
 	if err != nil {
 		return nil, err
 	}
@@ -122,9 +131,9 @@ func (t *Target) open() (*os.File, error) {
 }
 
 // Write gives the file its content in one step: a reader sees the old or the new.
-func (t *Target) Write(content []byte) error { return cannotWrite(t.path, t.write(content)) }
+func (t *Target) Write(content []byte) error { return cannotWrite(t.path, t.write(content, false)) }
 
-func (t *Target) write(content []byte) error {
+func (t *Target) write(content []byte, private bool) error {
 	if t.stream != nil {
 		written := make(chan error, 1)
 		go func() {
@@ -139,12 +148,18 @@ func (t *Target) write(content []byte) error {
 		}
 	}
 	defer t.sweep()
-	draft, err := t.draft()
+	var withheld fs.FileMode
+	if private {
+		withheld = OthersMode
+	}
+	draft, err := t.draft(plainMode &^ withheld)
 	if err != nil {
 		return err
 	}
+	mode := plainMode &^ withheld
 	if old, err := os.Stat(t.path); err == nil {
-		_ = draft.Chmod(old.Mode().Perm()) // some file systems have no modes
+		mode = old.Mode().Perm() &^ withheld
+		_ = draft.Chmod(mode) // some file systems have no modes
 	}
 	if _, err = draft.Write(content); err == nil {
 		err = draft.Sync()
@@ -157,7 +172,8 @@ func (t *Target) write(content []byte) error {
 	}
 	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EPERM) {
 		// A mount point, or another user's file in a sticky directory, can be written but not replaced.
-		return os.WriteFile(t.path, content, 0o666)
+		_ = os.Chmod(t.path, mode) // who may read another user's file is their choice
+		return os.WriteFile(t.path, content, mode)
 	}
 	return err
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"os"
 	"time"
+
+	"vramrun/internal/report"
 )
 
 // reserved is the room that a result file has from the start: enough for its records without a report.
@@ -21,7 +23,7 @@ type ResultFile struct {
 
 // ReserveResult makes an empty result file that can still be written once the disk is full.
 func ReserveResult(path string) (*os.File, error) {
-	file, err := os.Create(path)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC, report.PrivateMode)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"vramrun/internal/report"
 	"vramrun/internal/voice"
 )
 
@@ -28,7 +29,7 @@ type Writer struct {
 
 // Open makes the journal if there is none, and returns what it holds.
 func Open(path string) (*Writer, History, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, report.PrivateMode)
 	if err != nil {
 		return nil, History{}, err
 	}

@@ -33,7 +33,7 @@ func runChore(command []string, grace time.Duration) launch.Status {
 	var process *launch.Process
 	path, err := launch.Resolve(command[0], env)
 	if err == nil {
-		process, err = supervisor.StartDetached(launch.Command{Path: path, Args: command, Env: env}, 0, 1, 2)
+		process, err = supervisor.StartDetached(launch.Command{Path: path, Args: command, Env: env.Assign(job.Unbuffered(env, command))}.WithTextHidden(), 0, 1, 2)
 	}
 	if err != nil {
 		v.Fail(err)

@@ -27,6 +27,9 @@ func IsLine() bool {
 
 // Run is a line's vramrun: an ordinary job, with the batch's settings and an observer that reports to the batch.
 func Run(args []string) launch.Status {
+	if inherited := inheritedArguments(); inherited != nil {
+		args = inherited
+	}
 	files, layers := os.Getenv(FilesVariable), decodeLayers(os.Getenv(LayersVariable))
 	avoid, probed := strings.Fields(os.Getenv(AvoidVariable)), strings.Fields(os.Getenv(ProbeVariable))
 	batch, label, _ := strings.Cut(os.Getenv(BatchVariable), " ")

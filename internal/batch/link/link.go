@@ -10,11 +10,13 @@ package link
 
 import (
 	"net/url"
+	"os"
 	"strconv"
 	"strings"
 
 	"vramrun/internal/cli"
 	"vramrun/internal/report"
+	"vramrun/launch"
 )
 
 // The variables that make a job a line. Its command never sees them.
@@ -35,9 +37,31 @@ const (
 	PeakVariable    = variablePrefix + "PEAK"
 	// ChoreVariable has the grace of a line that needs no GPU, whose arguments are only its command.
 	ChoreVariable = variablePrefix + "CHORE"
+	// argumentVariable, with an index after it, has one of the line's arguments.
+	argumentVariable = variablePrefix + "ARGUMENT_"
 	// ProbeVariable runs no line, and only asks whether the driver starts and has the GPUs with these UUIDs.
 	ProbeVariable = variablePrefix + "PROBE"
 )
+
+// WithArguments puts the arguments of a line's vramrun in its environment, since every user can read a command line.
+// Each has a variable of its own, which may be as long as an argument.
+func WithArguments(env launch.Env, args []string) launch.Env {
+	for i, arg := range args {
+		env = env.With(argumentVariable+strconv.Itoa(i), arg)
+	}
+	return env
+}
+
+// inheritedArguments is nil for a task that an earlier release submitted, which has them on its command line.
+func inheritedArguments() (args []string) {
+	for {
+		arg, set := os.LookupEnv(argumentVariable + strconv.Itoa(len(args)))
+		if !set {
+			return args
+		}
+		args = append(args, arg)
+	}
+}
 
 // EncodeLayers is the value of LayersVariable. It is not JSON, which would spoil a path that is not UTF-8.
 func EncodeLayers(layers []cli.Layer) string {

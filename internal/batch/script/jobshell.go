@@ -16,7 +16,7 @@ const (
 	noteFunction = ownPrefix + "note"
 	// exitFunction is exit, with the status of the first failure in place of 0.
 	exitFunction = ownPrefix + "exit"
-	// keepFunction puts back what a sourced file may have replaced: the booked GPUs, the limiter and our functions.
+	// keepFunction puts back what a sourced file may have replaced: the booked GPUs, the limiter, Python's unbuffered output and our functions.
 	keepFunction = ownPrefix + "keep"
 	// firstTryFunction comes before a retry loop. If nothing had failed by then, nextTryFunction forgets what has since.
 	firstTryFunction = ownPrefix + "first_try"
@@ -26,7 +26,7 @@ const (
 )
 
 // jobPrelude begins every job's Setup. A function that follows a command leaves $? as it was.
-const jobPrelude = `__vramrun_gpus=${` + PoolVariable + `-} __vramrun_preload=${LD_PRELOAD-} __vramrun_texts=(- -) __vramrun_functions=
+const jobPrelude = `__vramrun_gpus=${` + PoolVariable + `-} __vramrun_preload=${LD_PRELOAD-} __vramrun_unbuffered=${PYTHONUNBUFFERED-} __vramrun_texts=(- -) __vramrun_functions=
 ` + noteFunction + `() {
 	local status=$?
 	((status == 0 || status == 141)) || read -t 0 -u 59 || echo $status >&59
@@ -43,6 +43,8 @@ const jobPrelude = `__vramrun_gpus=${` + PoolVariable + `-} __vramrun_preload=${
 	[[ ${` + PoolVariable + `-unset} == "" || -z $__vramrun_gpus ]] || export ` + PoolVariable + `=$__vramrun_gpus
 	[[ -z $__vramrun_gpus ]] || export {APPTAINER,SINGULARITY}ENV_` + PoolVariable + `="$` + PoolVariable + `"
 	[[ -z ${VRAMRUN_LIMITER-} || ${LD_PRELOAD-} == *"$__vramrun_preload"* ]] || export LD_PRELOAD=$__vramrun_preload${LD_PRELOAD:+:$LD_PRELOAD}
+	[[ -z ${__vramrun_unbuffered-} ]] || export PYTHONUNBUFFERED=${PYTHONUNBUFFERED-$__vramrun_unbuffered}
+	[[ -z ${__vramrun_unbuffered-} || $PYTHONUNBUFFERED ]] || unset {APPTAINER,SINGULARITY}ENV_PYTHONUNBUFFERED
 	eval "$__vramrun_functions"
 	return $status
 } 2>/dev/null

@@ -143,7 +143,10 @@ func (p *planner) takeOptions(job *Job, d *draft) {
 		p.fail(err)
 		return
 	}
-	job.Flags, job.Name = append(job.Flags, flags...), cmp.Or(cli.DefaultName(words[1+count:min(len(words), 3+count)]), job.Name)
+	command, _ := Unwrap(append([]string{"env"}, words[1+count:]...)) // the name is public, so no NAME=VALUE may get in
+	if job.Flags = append(job.Flags, flags...); len(command) > 0 && command[0] != "env" {
+		job.Name = cli.DefaultName(command[:min(len(command), 2)])
+	}
 	for i, command := range job.Commands {
 		if own, _ := Unwrap(command); len(own) > count && slices.Equal(own[:1+count], words[:1+count]) {
 			job.Commands[i] = own[1+count:]

@@ -153,7 +153,7 @@ func (p *Place) Outcome() (o Outcome) {
 		env := slices.DeleteFunc(fields[2:], func(entry string) bool {
 			// The shell's own, and the booking's.
 			return slices.ContainsFunc([]string{"_=", "SHLVL=", "CUDA_VISIBLE_DEVICES=", "CUDA_DEVICE_ORDER=", "VRAMRUN_", "STAGE_SECONDS=",
-				"TF_FORCE_GPU_ALLOW_GROWTH=", "XLA_PYTHON_CLIENT_PREALLOCATE=", "APPTAINERENV_", "SINGULARITYENV_"},
+				"TF_FORCE_GPU_ALLOW_GROWTH=", "XLA_PYTHON_CLIENT_PREALLOCATE=", "PYTHONUNBUFFERED=1", "APPTAINERENV_", "SINGULARITYENV_"},
 				func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 		})
 		slices.Sort(env)
