@@ -19,5 +19,7 @@ $ready || exit 1
 testdata/slurm.sh check || true # go test shows why it skips only with -v
 [ -n "${NVIDIA_FILES:-}" ] || printf 'test.sh: %s\n' "the tests with NVIDIA's own programs and libraries will be skipped" \
 	"hint: run \`testdata/nvidia.sh DIR\`, and set NVIDIA_FILES to that directory's full path" >&2
+[ -n "${PYTORCH_BIN:-}" ] || command -v torchrun >/dev/null || printf 'test.sh: %s\n' "PyTorch is absent, so the tests with it will be skipped" \
+	"hint: put torchrun on PATH, or set PYTORCH_BIN to its directory; a CPU build will do" >&2
 # Scenario tests spend most of their time waiting, so more run at once than there are cores.
 exec go test -race -count=1 -parallel "$(($(nproc) + 2))" -timeout 40m ./... "$@"
