@@ -6,7 +6,7 @@ import (
 )
 
 // Release is the version without the commit.
-const Release = "0.1.0"
+const Release = "0.2.0"
 
 // commit is set by the linker.
 var commit string
