@@ -98,12 +98,7 @@ func sweep(dir string) {
 		if !strings.HasPrefix(entry.Name(), scratchPrefix) {
 			continue
 		}
-		path := filepath.Join(dir, entry.Name())
-		if entry.Type() == fs.ModeSymlink { // From relink. Its PID may be another program's by now, so it is not opened.
-			if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-				_ = os.Remove(path)
-			}
-		} else if file, err := os.OpenFile(path, os.O_RDWR, 0); err == nil {
+		if file, err := os.OpenFile(filepath.Join(dir, entry.Name()), os.O_RDWR, 0); err == nil {
 			if own(file) == nil {
 				_ = os.Remove(file.Name())
 			}

@@ -2,10 +2,11 @@ package limiter
 
 import (
 	"os"
-	"path/filepath"
 	"sync"
 	"testing"
 	"time"
+
+	"vramrun/internal/simtest"
 )
 
 func startInOwnPlace(t *testing.T) *Limiter {
@@ -16,20 +17,10 @@ func startInOwnPlace(t *testing.T) *Limiter {
 	return l
 }
 
-// between runs work between two checks.
-func (k *keptFiles) between(work func()) {
-	k.mutex.Lock()
-	defer k.mutex.Unlock()
-	work()
-}
-
 func TestARemovalCountsThoughAnotherJobMendsIt(t *testing.T) {
 	l := startInOwnPlace(t)
-	l.kept.between(func() {
-		must(t, os.Remove(l.library))
-		must(t, Check())
-	})
-	l.CheckFiles()
+	must(t, os.Remove(l.library))
+	must(t, Check())
 	if got := l.Removed(); got != l.library {
 		t.Errorf("Removed is %q, want the library", got)
 	}
@@ -45,7 +36,6 @@ func TestJobsThatUnpackTogetherSeeNoRemoval(t *testing.T) {
 	starts.Wait()
 	for i, l := range limiters {
 		must(t, errs[i])
-		l.CheckFiles()
 		if path := l.Removed(); path != "" {
 			t.Errorf("%s is taken for removed", path)
 		}
@@ -53,50 +43,15 @@ func TestJobsThatUnpackTogetherSeeNoRemoval(t *testing.T) {
 	}
 }
 
-func TestNothingIsPutBackInAnUnsafeDirectory(t *testing.T) {
-	l := startInOwnPlace(t)
-	dir := filepath.Dir(l.library)
-	l.kept.between(func() {
-		must(t, os.RemoveAll(dir))
-		mkdir(t, 0o777, dir)
-	})
-	l.CheckFiles()
-	removed := l.Removed()
-	if files, err := os.ReadDir(dir); removed == "" || err != nil || len(files) > 0 {
-		t.Errorf("Removed is %q, and the directory has %v, %v", removed, files, err)
-	}
-}
-
 func TestALongJobsFilesStayYoung(t *testing.T) {
-	l := startInOwnPlace(t)
-	paths, old := []string{l.library, l.file.Name()}, time.Now().Add(-48*time.Hour)
-	l.kept.between(func() {
-		for _, path := range paths {
-			must(t, os.Chtimes(path, old, old))
-		}
-		l.kept.touched = old
-	})
-	l.CheckFiles()
-	for _, path := range paths {
-		info, err := os.Stat(path)
-		if must(t, err); time.Since(info.ModTime()) > time.Hour {
-			t.Errorf("%s dates from %v", path, info.ModTime())
-		}
-	}
-}
-
-func TestOnlyADeadJobsLinkIsSwept(t *testing.T) {
-	l := startInOwnPlace(t)
-	must(t, os.Remove(l.file.Name()))
-	l.CheckFiles()
-	dead := filepath.Join(filepath.Dir(l.library), scratchPrefix+"dead")
-	must(t, os.Symlink(filepath.Join(t.TempDir(), "gone"), dead))
-	l.kept.between(func() {
-		must(t, Check())
-		_, err := os.Stat(l.file.Name())
-		must(t, err)
-	})
-	if _, err := os.Lstat(dead); err == nil {
-		t.Error("the dead job's link is left")
+	defer func(usual time.Duration) { touchEvery = usual }(touchEvery)
+	touchEvery = time.Millisecond
+	l, old := startInOwnPlace(t), time.Now().Add(-48*time.Hour)
+	for _, path := range []string{l.library, l.file.Name()} {
+		must(t, os.Chtimes(path, old, old))
+		simtest.Await(t, "a touch of "+path, func() bool {
+			info, err := os.Stat(path)
+			return err == nil && time.Since(info.ModTime()) < time.Hour
+		})
 	}
 }

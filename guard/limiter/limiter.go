@@ -13,7 +13,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -47,7 +46,7 @@ type Config struct {
 // nothing once closed.
 type Limiter struct {
 	library string
-	kept    *keptFiles
+	kept    []*keptFile
 
 	mutex sync.Mutex
 	file  *countersFile
@@ -82,10 +81,7 @@ func Start(config Config) (*Limiter, error) {
 		return nil, err
 	}
 	l := &Limiter{library: path, file: file, names: map[int64]string{}}
-	l.kept = keep(
-		&keptFile{path: path, putBack: func() error { _, err := unpack(filepath.Dir(path)); return err }},
-		&keptFile{path: file.Name(), putBack: file.relink},
-	)
+	l.kept = []*keptFile{keep(path), keep(file.Name())}
 	for uuid, limit := range config.Limits {
 		entry, err := l.entry(uuid)
 		if err != nil {
@@ -256,7 +252,9 @@ func (l *Limiter) Close() error {
 	}
 	file := l.file
 	l.file = nil
-	l.kept.stop()
+	for _, k := range l.kept {
+		k.release()
+	}
 	file.timeout.Store(0)
 	if l.requests != nil {
 		l.requests.stop()

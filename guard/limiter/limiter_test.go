@@ -128,8 +128,7 @@ func TestFilesDoNotPileUp(t *testing.T) {
 	live := newJob(t, nil, exactMachine, tenGiB())
 	crashed, err := Start(tenGiB())
 	must(t, err)
-	crashed.kept.stop() // What a crash does.
-	must(t, unix.Munmap(crashed.file.mapping))
+	must(t, unix.Munmap(crashed.file.mapping)) // What a crash does.
 	must(t, crashed.file.Close())
 	must(t, os.WriteFile(live.library, []byte("damaged"), 0o644))
 

@@ -186,7 +186,7 @@ func (r runner) saySlowDriver(driver *gpu.Driver) {
 func (r runner) release(booking Booking, peaks map[string]int64) {
 	if booking.lease != nil {
 		if err := r.interruptibly(context.Background(), booking.lease.End); err != nil {
-			r.voice.WarnOnce("mps daemon", "the MPS daemon in %s is left running: %v", booking.daemon.Dir(), err)
+			r.voice.WarnOnce("mps daemon", "the MPS daemon in %s is left for the next --mps job: %v", booking.daemon.Dir(), err)
 		}
 	}
 	booking.Release(peaks)

@@ -89,19 +89,8 @@ func (m *monitor) measure(ctx context.Context, requested bool) watch.Sample {
 		}
 	}
 	m.inner.learn(sample)
-	m.noteRemoval()
 	m.checkHolders(sample)
 	return m.withPeaks(sample)
-}
-
-// noteRemoval warns if a file of the limiter's has been missing, and reports whether one has.
-func (m *monitor) noteRemoval() bool {
-	path := m.limiter.Removed()
-	if path != "" {
-		m.voice.WarnOnce("removed", "the limiter's file %s was removed, so only polling sees a process that starts before it is put back, "+
-			"and the peak is not exact; keep cleaners out of that directory, or set TMPDIR to another", path)
-	}
-	return path != ""
 }
 
 // noteRefusals gives a finding for the first refusal on each GPU, and warns of what the limiter can't count.

@@ -41,7 +41,6 @@ func (m *monitor) noteBriefStrays() {
 // settlePeaks adds what the limiter and the driver know of the time between samples. None of it reaches the ceiling.
 func (m *monitor) settlePeaks(ctx context.Context, ran time.Duration) {
 	if m.limiter != nil {
-		m.limiter.CheckFiles()
 		m.noteBriefStrays()
 	}
 	m.exactPeaks = map[string]int64{}
@@ -70,7 +69,10 @@ func (m *monitor) bestPeak(ctx context.Context, uuid string, ran time.Duration) 
 		// Each process with the limiter waits to be listed, so one that never was may lack it.
 		peak = watch.Peak{Bytes: bytes, Exact: exact && !m.bypassed && !peak.Unlisted || peak.Exact && peak.Bytes == bytes}
 	}
-	removed := m.noteRemoval()
-	peak.Exact = peak.Exact && !removed && m.limiter.ManagedBy() == 0 // neither counts managed memory
+	removed := m.limiter.Removed()
+	if removed != "" {
+		m.voice.WarnOnce("removed", "the limiter's file %s was removed, so only polling saw the processes that started after that", removed)
+	}
+	peak.Exact = peak.Exact && removed == "" && m.limiter.ManagedBy() == 0 // neither counts managed memory
 	return peak
 }

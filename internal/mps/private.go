@@ -42,9 +42,6 @@ func (d Daemon) home() string { return filepath.Dir(d.PipeDir) }
 type Lease struct {
 	daemon Daemon
 	users  *os.File
-	// process is the daemon's, or zero.
-	process      proc.ID
-	stopTouching context.CancelFunc
 }
 
 // Lease starts the private daemon for these GPUs, unless it is running.
@@ -66,9 +63,7 @@ func (d Daemon) Lease(ctx context.Context, uuids []string) (*Lease, error) {
 		}
 	}
 	// Even a failed start is a lease, so that ending it clears up.
-	touching, stopTouching := context.WithCancel(context.Background())
-	go d.keepYoung(touching)
-	return &Lease{d, users, d.Setup().Process, stopTouching}, err
+	return &Lease{d, users}, err
 }
 
 // lockStartStop takes the lock that lets one job at a time start or quit the daemon.
@@ -156,20 +151,14 @@ func (d Daemon) start(ctx context.Context, uuids []string) error {
 
 // End quits the daemon if this was its last job and it has no clients left.
 func (l *Lease) End(ctx context.Context) error {
-	l.stopTouching()
 	d := l.daemon
 	gate, err := d.lockStartStop(ctx)
 	if err != nil {
 		return errors.Join(err, l.users.Close())
 	}
 	defer func() { _, _ = l.users.Close(), gate.Close() }() // only locks
-	// Opened again, since a cleaner may have removed the leased directory, and other jobs have made another.
-	_ = l.users.Close()
-	if l.users, err = os.Open(d.home()); err != nil {
-		return err
-	}
 	if unix.Flock(int(l.users.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		return l.checkLost(d.Setup().Process)
+		return nil
 	}
 	clients, err := d.remainingClients(ctx)
 	if err == nil && len(clients) > 0 {
@@ -186,7 +175,7 @@ func (l *Lease) End(ctx context.Context) error {
 	if err := os.Rename(d.home(), aside); err != nil {
 		return err
 	}
-	return cmp.Or(l.checkLost(proc.ID{}), os.RemoveAll(aside))
+	return os.RemoveAll(aside)
 }
 
 // quit stops the daemon and waits for it to end. Until then its server holds the GPUs, and it could remove a successor's files.

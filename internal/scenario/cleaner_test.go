@@ -91,30 +91,7 @@ func TestSystemdTmpfilesLeavesTheLimiter(t *testing.T) {
 	}
 }
 
-func TestTheLimiterOutlastsOtherCleaners(t *testing.T) {
-	t.Parallel()
-	for name, pattern := range map[string]string{"library": "lib*", "counters": "job-*", "directory": "vramrun-limiter-*"} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			j := startCleanedJob(t)
-			for range 2 {
-				// Moved out in one step, since vramrun may refill a directory that is being emptied.
-				aside := t.TempDir()
-				j.clean(t, "find", j.tmp, "-mindepth", "1", "-name", pattern, "-prune", "-exec", "mv", "{}", aside, ";")
-				j.clean(t, "rm", "-r", aside)
-				simtest.Await(t, "the limiter's files", func() bool {
-					files := j.files()
-					return len(files) == 2 && strings.HasSuffix(files[0], ".so")
-				})
-			}
-			if j.finish(t) || !strings.Contains(j.log.String(), "was removed") {
-				t.Errorf("the peak is called exact, or nothing was said\n%s", &j.log)
-			}
-		})
-	}
-}
-
-func TestALastMomentRemovalSpoilsTheExactPeak(t *testing.T) {
+func TestARemovalSpoilsTheExactPeak(t *testing.T) {
 	t.Parallel()
 	m := simtest.New(t, "gpu accounting=on")
 	m.Setenv("TMPDIR", t.TempDir())
