@@ -158,7 +158,7 @@ func testCapture(t *testing.T, v variant) {
 }
 
 func testPendingFrees(t *testing.T, v variant) {
-	j := newJob(t, v, "gpu context=0 pending-frees=on", tenGiB())
+	j := newJob(t, v, "gpu context=0 overhead=0 pending-frees=on", tenGiB())
 	j.run("kind pool alloc 8G free threads 1 [ via linked-ptsz alloc 8G free ] threads 1 [ kind handle alloc 10G free ]")
 	if peak := j.highWater(); peak != 10*gib {
 		t.Errorf("the GPU's peak is %d, want the limit", peak)
@@ -421,7 +421,7 @@ func TestEachGPUHasItsOwnLimit(t *testing.T) {
 	newJob(t, nil, exactMachine, tenGiB()).run("device 1 alloc 60G")
 
 	const first, second = "MIG-00000000-dddd-eeee-ffff-000000000000", "MIG-00000000-dddd-eeee-ffff-000000000001"
-	j = newJob(t, nil, "gpu context=0\nmig gpu=0\nmig gpu=0", Config{Limits: map[string]int64{first: gib, second: 20 * gib}})
+	j = newJob(t, nil, "gpu context=0 overhead=0\nmig gpu=0\nmig gpu=0", Config{Limits: map[string]int64{first: gib, second: 20 * gib}})
 	j.run("setenv CUDA_VISIBLE_DEVICES " + first + " alloc 1G alloc-fails 1")
 	j.run("setenv CUDA_VISIBLE_DEVICES "+second+" alloc-fails 15G alloc 10G print-memory", "free=0M total=10240M")
 	if r := j.Refusals(); len(r) != 1 || r[0].UUID != first {
@@ -430,7 +430,7 @@ func TestEachGPUHasItsOwnLimit(t *testing.T) {
 }
 
 func TestAnErrorOfTheDriverCostsNothing(t *testing.T) {
-	j := newJob(t, nil, "gpu context=0 reserved=0 memory=8G", tenGiB())
+	j := newJob(t, nil, "gpu context=0 overhead=0 reserved=0 memory=8G", tenGiB())
 	for _, kind := range strings.Fields("plain pitched array handle async pool") {
 		j.run("kind " + kind + " alloc-fails 9G alloc 8G")
 	}
@@ -468,7 +468,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestSamplesAddWhatTheLibraryCannotSee(t *testing.T) {
-	j := newJob(t, nil, "gpu context=1G", tenGiB())
+	j := newJob(t, nil, "gpu context=1G overhead=0", tenGiB())
 	holder := j.start(j.gpujob("alloc 2G kind managed alloc 1G kind module alloc 2G print ready await unload free touch unloaded await never"))
 	j.sample()
 	j.run("kind handle alloc 4G alloc-fails 1")
@@ -482,7 +482,7 @@ func TestSamplesAddWhatTheLibraryCannotSee(t *testing.T) {
 }
 
 func TestASampleThatRacesWithAllocations(t *testing.T) {
-	j := newJob(t, nil, "gpu context=1G", tenGiB())
+	j := newJob(t, nil, "gpu context=1G overhead=0", tenGiB())
 	j.start(j.gpujob("context print ready await 1 alloc 8G touch 2 await 3 free touch 4 await 5 alloc 8G touch 6 await 7 free touch 8 await never"))
 	step := func(begin, end string) { j.machine.Touch(begin); j.machine.AwaitFile(end) }
 	j.sample()
@@ -504,7 +504,7 @@ func TestASampleThatRacesWithAllocations(t *testing.T) {
 func TestAProcessWaitsForTheSampleThatShowsAContext(t *testing.T) {
 	config := tenGiB()
 	config.SampleTimeout = time.Hour
-	j := newJob(t, nil, "gpu context=1G", config)
+	j := newJob(t, nil, "gpu context=1G overhead=0", config)
 	sampleOnDemand := func(until string) {
 		simtest.Await(t, until, func() bool {
 			if j.file.wanted.Load() > j.file.samples.Load() {

@@ -20,7 +20,7 @@ const (
 	gpu0     = "GPU-00000000-aaaa-bbbb-cccc-000000000000"
 	gpu1     = "GPU-00000001-aaaa-bbbb-cccc-000000000001"
 	// Contexts cost nothing here, so the library's count is the whole figure.
-	exactMachine = "gpu context=0\ngpu context=0"
+	exactMachine = "driver context=0 overhead=0 rounding=0\ngpu\ngpu"
 )
 
 // workDir holds the builds, and is the only place where the tests unpack.

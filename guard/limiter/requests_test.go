@@ -14,7 +14,7 @@ import (
 func answeringJob(t *testing.T, first time.Duration, neighbour *atomic.Int64) (*job, *atomic.Int64) {
 	config := tenGiB()
 	config.SampleTimeout = time.Minute
-	j := newJob(t, nil, "gpu context=1G", config)
+	j := newJob(t, nil, "gpu context=1G overhead=0", config)
 	var count atomic.Int64
 	requests := j.Requests()
 	go func() {
@@ -53,7 +53,7 @@ func TestOnlyNeededSamplesOutlastTheAllowance(t *testing.T) {
 	simtest.Await(t, "the allowance to be spent", func() bool { return j.file.optionalOK.Load() == 0 })
 
 	neighbour.Store(20 * gib)
-	j.machine.Set("gpu context=1G\nprocess gpu=0 memory=20G kind=hidden")
+	j.machine.Set("gpu context=1G overhead=0\nprocess gpu=0 memory=20G kind=hidden")
 	j.machine.Touch("crowded")
 	j.machine.AwaitFile("asked")
 	if n := count.Load(); n != 1 {
