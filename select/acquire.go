@@ -82,6 +82,7 @@ func (h host) preview(ctx context.Context, request Request) (*Booking, error) {
 
 // arrive checks the request and evaluates it once, without publishing anything.
 func (h host) arrive(ctx context.Context, request Request) (a *acquisition, first *evaluation, err error) {
+	h.doubts = map[string]error{}
 	a = &acquisition{host: h, request: request, began: h.clock.Now(), seenOutside: map[string]int64{}, needsReset: map[string]gpu.ResetCause{}}
 	if a.pool, err = newPool(request, h.devices, h.faults); err != nil {
 		return nil, nil, err
@@ -89,7 +90,6 @@ func (h host) arrive(ctx context.Context, request Request) (a *acquisition, firs
 	if a.pool.ignored != nil {
 		a.voice.WarnOnce("pool", "CUDA_VISIBLE_DEVICES is read only up to its first bad entry: %v", a.pool.ignored)
 	}
-	a.warnOfNumbering()
 	if err := a.checkServer(ctx); err != nil {
 		return nil, nil, err
 	}

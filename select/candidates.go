@@ -181,10 +181,7 @@ func (a *acquisition) measure(ctx context.Context, r *reader, read *reading) can
 	case mem.IsZero() || mem.Percent == 100:
 		share.Whole = true
 	case mem.Percent > 0:
-		if read.memory.Used() > 0 {
-			r.list(ctx, read, false)
-		}
-		share.Bytes = mem.Of(read.shareable())
+		share.Bytes = r.percentage(ctx, read, mem)
 	default:
 		share.Bytes = mem.Bytes
 	}
@@ -196,10 +193,12 @@ func (a *acquisition) measure(ctx context.Context, r *reader, read *reading) can
 			c.share.Bytes = min(share.Bytes, c.capacity)
 		}
 	} else {
-		if share.Bytes > max(read.memory.Free, usable-rule.DesktopAllowance(usable)-read.idleAllowance()) {
+		if share.Bytes > max(read.memory.Free, usable-rule.DesktopAllowance(usable)-read.nobodysAllowance()) {
 			r.list(ctx, read, true) // only then can the desktop's memory matter
+			r.examineDesktop(ctx, read)
 		}
-		c.capacity = max(read.capacity(), read.memory.Free)
+		desktop, _ := read.desktop(bookedOn(r.jobs, share.UUID))
+		c.capacity = max(usable-desktop, read.memory.Free)
 	}
 	c.nearly = ownsGPU && c.capacity >= share.Bytes-share.Bytes/10
 	return c

@@ -70,7 +70,7 @@ func (r *reading) mayHideOutsider(g *rule.GPU, seenOutside int64) bool {
 		outside -= job.HeldLow
 		seenOutside = max(seenOutside, job.ShareOn(r.device.UUID).Outside)
 	}
-	return !r.memory.Unified && max(r.memory.Used()-r.leastListed(), seenOutside-outside) >= r.idleAllowance()
+	return !r.memory.Unified && max(r.memory.Used()-r.leastListed(), seenOutside-outside) >= r.nobodysAllowance()
 }
 
 // contradictory reports whether every list showed more memory than any read found in use, beyond rounding.

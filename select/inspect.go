@@ -29,6 +29,9 @@ type GPUView struct {
 	// Booked is the sum of the bookings, and Room what more could be booked.
 	Booked, Room int64
 	Idle         bool
+	// NotIdle says why it would not be idle even if every job ended, or is empty. Lasting is set unless the cause looks like work, which ends.
+	NotIdle string
+	Lasting bool
 	// Others are the listed processes that are not known to be a job's. Listed
 	// is unset if the driver lists none at all.
 	Others []gpu.Process
@@ -113,6 +116,9 @@ func (r *reader) viewGPU(ctx context.Context, device gpu.Device) GPUView {
 		Device: device, Memory: read.memory, Mode: read.mode, Room: max(0, g.Room()),
 		Idle: g.Fits(ledger.Share{Whole: true}), Listed: read.listErr == nil,
 	}
+	if !g.Unusable && !g.IdleWithoutJobs() {
+		view.NotIdle, view.Lasting = read.whyNotIdle(bookedOn(r.jobs, read.device.UUID), r.askLoad(ctx, read))
+	}
 	for _, job := range g.Jobs {
 		view.Booked += job.Bytes
 	}
@@ -125,6 +131,9 @@ func (r *reader) viewGPU(ctx context.Context, device gpu.Device) GPUView {
 			return job.Namespace == proc.Namespace() && slices.Contains(job.PIDs, process.PID)
 		})
 	})
+	for i, other := range view.Others {
+		view.Others[i].Graphics = other.Graphics && !read.isComputing(other) // a trainer that also draws is an outsider like any other
+	}
 	return view
 }
 

@@ -24,6 +24,8 @@ type host struct {
 	clock   clock
 	ledger  *ledger.Ledger
 	voice   *voice.Voice
+	// doubts has the cards that showed a sign of trouble when a request was about to take them.
+	doubts map[string]error
 }
 
 func (m Machine) host() host {
@@ -37,7 +39,9 @@ type driver interface {
 	List(ctx context.Context, uuid string, lists gpu.Lists) ([]gpu.Process, error)
 	Utilization(ctx context.Context, uuid string) (int, error)
 	Distance(ctx context.Context, a, b string) int
-	NeedsReset(context.Context, gpu.Device) gpu.ResetCause
+	ProcessLoads(ctx context.Context, uuid string) (map[int]int, error)
+	DrivesDisplay(ctx context.Context, uuid string) bool
+	Health(context.Context, gpu.Device) gpu.Health
 	Costs() gpu.Costs
 	IndicesReliable() bool
 	IndexReliable(gpu.Device) bool

@@ -1,26 +1,38 @@
 package selector
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"vramrun/internal/gpu"
+	"vramrun/internal/voice"
 )
 
-// warnOfNumbering is for a user whose indices may be CUDA's fastest-first ones. Only CUDA knows that
-// order, and starting it would cost every launch. Among GPUs of one model it is nvidia-smi's.
-func (a *acquisition) warnOfNumbering() {
-	request := a.request
-	if !request.FastestFirst || !slices.ContainsFunc(a.devices, func(d gpu.Device) bool { return d.Name != a.devices[0].Name }) {
-		return
+// checkNumbering refuses indices that may be CUDA's fastest-first ones. Only CUDA knows that order,
+// and starting it would cost every launch. Among GPUs of one model it is nvidia-smi's.
+func checkNumbering(request Request, inherited DeviceList, devices []gpu.Device) error {
+	if !request.FastestFirst {
+		return nil
 	}
-	warn := func(list string) {
-		a.voice.WarnOnce("numbering", "the indices in %s are read as nvidia-smi's, and may mean other cards than under CUDA_DEVICE_ORDER=FASTEST_FIRST; "+
-			"to be sure, give UUIDs or use --model", list)
+	var models []string
+	for _, device := range devices {
+		model, _, _ := strings.Cut(device.Name, " MIG ")
+		models = appendNew(models, []string{model})
 	}
+	isIndex := func(name deviceName) bool { return name.uuid == "" }
 	fromSlurm := request.Allocation != nil && request.Visible != nil && *request.Allocation == *request.Visible
-	if request.Visible != nil && !a.pool.byUUID && !fromSlurm {
-		warn("CUDA_VISIBLE_DEVICES")
-	} else if slices.ContainsFunc(request.Devices, func(name deviceName) bool { return name.uuid == "" }) {
-		warn("--devices")
+	var list string
+	switch {
+	case len(models) < 2:
+		return nil
+	case slices.ContainsFunc(inherited, isIndex) && !fromSlurm:
+		list = "CUDA_VISIBLE_DEVICES=" + *request.Visible
+	case slices.ContainsFunc(request.Devices, isIndex) && !request.Rules.DefaultDevices:
+		list = "--devices " + request.Devices.String()
+	default:
+		return nil
 	}
+	return voice.WithHint(fmt.Errorf("%s is ambiguous: CUDA_DEVICE_ORDER=FASTEST_FIRST may number %s otherwise than nvidia-smi does", list, voice.List(models, 4)),
+		"give UUIDs from nvidia-smi -L, or use --model; or if you mean nvidia-smi's indices, unset CUDA_DEVICE_ORDER")
 }

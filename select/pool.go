@@ -17,6 +17,8 @@ type pool struct {
 	devices []gpu.Device
 	// named is set if the user listed them, and byUUID if the inherited list used UUIDs.
 	named, byUUID bool
+	// inherited is as much of CUDA_VISIBLE_DEVICES as CUDA would read.
+	inherited DeviceList
 	// reserved would have been in it, had the user named them.
 	reserved []gpu.Device
 	// broken are the faulty GPUs that would otherwise have been in it.
@@ -40,6 +42,9 @@ func newPool(request Request, devices []gpu.Device, faults []gpu.Fault) (pool, e
 		if err := p.inherit(*request.Visible); err != nil {
 			return p, err
 		}
+	}
+	if err := checkNumbering(request, p.inherited, devices); err != nil {
+		return p, err
 	}
 	if request.Allocation != nil {
 		if err := p.keepAllocated(*request.Allocation, devices, faults); err != nil {
@@ -80,7 +85,7 @@ func (p *pool) inherit(value string) error {
 		}
 		return fmt.Errorf("%w: CUDA_VISIBLE_DEVICES=%s hides them all (%w)", gpu.ErrAbsent, value, p.ignored)
 	}
-	p.devices, p.named = visible, true
+	p.devices, p.named, p.inherited = visible, true, names
 	p.keepBroken(names)
 	return nil
 }

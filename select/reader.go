@@ -118,14 +118,16 @@ func (r *reader) describe(ctx context.Context, uuid string, usable int64, kinds 
 		g = &rule.GPU{
 			Name: read.device.Name, Usable: read.memory.Usable, Free: read.memory.Free, Unified: read.memory.Unified,
 			Unusable: read.fault() != nil, Exclusive: read.mode == gpu.Exclusive, Unmeasured: read.unmeasured(),
+			Doubtful: r.host.doubts[read.device.Card()] != nil,
 		}
 		if read.confirmed && !read.memory.Unified && !read.contradictory() {
 			g.Free = min(g.Free, g.Usable-read.leastListed())
 		}
 		if r.outer == nil && (kinds || g.Exclusive) {
 			read.needsKinds = true
+			r.examineDesktop(ctx, read)
 			g.Idle, g.HasOutsider = read.idle(), read.hasOutsider(slices.Concat(jobs, ended))
-			g.Graphics, _ = read.graphics()
+			_, g.DesktopLimit = read.desktop(jobs)
 			g.ServerOwners, g.OutsideClients = read.mps(slices.Concat(jobs, ended))
 		}
 	}
@@ -153,6 +155,7 @@ func (r *reader) describe(ctx context.Context, uuid string, usable int64, kinds 
 // confine shrinks a GPU to the outer job's share of it, where only sibling jobs count.
 func confine(g *rule.GPU, bytes int64) {
 	reallyFree := g.Free
+	g.DesktopLimit = driverAllowance
 	g.Usable, g.Free, g.Idle, g.Unmeasured, g.Nested = bytes, bytes, true, false, true
 	for i := range g.Jobs {
 		g.Free -= g.Jobs[i].HeldLow
@@ -197,10 +200,14 @@ func (r *reader) addLoads(ctx context.Context, gpus map[string]*rule.GPU, w rule
 		return
 	}
 	for _, read := range inUse {
-		if read.load == nil {
-			load, _ := r.host.driver.Utilization(ctx, read.device.UUID) // unknown counts as none
-			read.load, r.queries = &load, r.queries+1
-		}
-		gpus[read.device.UUID].Load = *read.load
+		gpus[read.device.UUID].Load = r.askLoad(ctx, read)
 	}
+}
+
+func (r *reader) askLoad(ctx context.Context, read *reading) int {
+	if read.load == nil {
+		load, _ := r.host.driver.Utilization(ctx, read.device.UUID) // unknown counts as none
+		read.load, r.queries = &load, r.queries+1
+	}
+	return *read.load
 }

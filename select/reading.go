@@ -8,7 +8,6 @@ import (
 	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
 	"vramrun/internal/units"
-	"vramrun/select/internal/rule"
 )
 
 // reading is what the driver said about one GPU.
@@ -29,18 +28,16 @@ type reading struct {
 	listErr   error
 	// needsKinds is set if it matters what kind of process each is, as it does to a request for an idle GPU.
 	needsKinds bool
+	// display is set if the card drives one, and working if what could pass for a desktop there is at work.
+	// Each is asked only where it matters.
+	display, displayAsked bool
+	working, loadExamined bool
 	// servers says of each PID asked about whether it is an MPS server.
 	servers map[int]bool
 }
 
-const (
-	// An opaque figure for used memory may hide this much that is nobody's.
-	opaqueAllowance = 3 * units.GiB / 2
-	// percentMargin is left out of what a percentage is taken of.
-	percentMargin = 128 * units.MiB
-	// smallestContext is less than any CUDA context.
-	smallestContext = 64 * units.MiB
-)
+// smallestContext is less than any CUDA context.
+const smallestContext = 64 * units.MiB
 
 var errProhibited = errors.New("its compute mode is prohibited")
 
@@ -82,66 +79,6 @@ func (r *reading) listsInUse() gpu.Lists {
 	return lists
 }
 
-// idleAllowance is how much an idle GPU may have in use that is nobody's.
-func (r *reading) idleAllowance() int64 {
-	if r.memory.Opaque {
-		return rule.UnexplainedAllowance + opaqueAllowance
-	}
-	return rule.UnexplainedAllowance
-}
-
-// computing returns the processes that keep a GPU from being idle.
-func (r *reading) computing() []gpu.Process {
-	return slices.DeleteFunc(slices.Clone(r.processes), func(p gpu.Process) bool {
-		// A process can be listed with nothing on a GPU that it never used.
-		unused := !p.Unknown && p.Bytes == 0 && (r.memory.Unified || r.unexplained() < smallestContext)
-		return unused || !p.MPSClient && (p.Graphics || r.isServer(p.PID))
-	})
-}
-
-// idle reports whether the GPU is idle, bookings aside. With no list, it reports whether it could be.
-func (r *reading) idle() bool {
-	switch {
-	case len(r.computing()) > 0:
-		return false
-	case r.memory.Unified:
-		return true // its used memory is mostly the CPU's
-	default:
-		explained := r.listed == 0 || r.unexplained() < r.idleAllowance() || r.listErr == nil && r.unmeasured()
-		return explained && r.memory.Used() < rule.DesktopAllowance(r.memory.Usable)
-	}
-}
-
-// graphics returns what graphics processes hold, and how much of that is the desktop's.
-// It counts an MPS server too, which likewise stays on an idle GPU.
-func (r *reading) graphics() (all, desktop int64) {
-	allowance := rule.DesktopAllowance(r.memory.Usable)
-	for _, process := range r.processes {
-		if process.Graphics || r.isServer(process.PID) {
-			all += process.Bytes
-			if process.Bytes < allowance { // anything larger is a renderer, and will end
-				desktop += process.Bytes
-			}
-		}
-	}
-	return all, min(desktop, allowance)
-}
-
-// capacity is the most that the GPU can be counted on ever to have free.
-func (r *reading) capacity() int64 {
-	_, desktop := r.graphics()
-	return r.memory.Usable - desktop - min(max(0, r.unexplained()), r.idleAllowance())
-}
-
-// shareable is what a percentage is taken of. Most GPUs keep a few MiB in use
-// that are nobody's, which would stop two halves from fitting together.
-func (r *reading) shareable() int64 {
-	if r.unexplained() > 0 {
-		return r.memory.Usable - percentMargin
-	}
-	return r.memory.Usable
-}
-
 // mps finds the servers' owners, and counts the clients that are none of these jobs'.
 func (r *reading) mps(jobs []*ledger.Entry) (serverOwners []int, outsideClients int) {
 	for _, process := range r.processes {
@@ -162,10 +99,21 @@ func attributable(job *ledger.Entry) bool {
 
 func hasKnownPIDs(job *ledger.Entry) bool { return attributable(job) && len(job.PIDs) > 0 }
 
+func owns(job *ledger.Entry, process gpu.Process) bool {
+	return attributable(job) && slices.Contains(job.PIDs, process.PID)
+}
+
+// notOwnedBy returns the listed processes that none of the jobs has published.
+func (r *reading) notOwnedBy(jobs []*ledger.Entry) []gpu.Process {
+	return slices.DeleteFunc(slices.Clone(r.processes), func(p gpu.Process) bool {
+		return slices.ContainsFunc(jobs, func(job *ledger.Entry) bool { return owns(job, p) })
+	})
+}
+
 func heldBy(job *ledger.Entry, processes []gpu.Process) int64 {
 	var held int64
 	for _, process := range processes {
-		if attributable(job) && slices.Contains(job.PIDs, process.PID) {
+		if owns(job, process) {
 			held += process.Bytes
 		}
 	}
@@ -177,8 +125,8 @@ func (r *reading) hasOutsider(jobs []*ledger.Entry) bool {
 	if slices.ContainsFunc(jobs, func(job *ledger.Entry) bool { return !attributable(job) }) {
 		return false
 	}
-	return slices.ContainsFunc(r.computing(), func(process gpu.Process) bool {
-		return len(jobs) == 0 || proc.Visible() && isOutsider(process.PID, jobs)
+	return slices.ContainsFunc(r.processes, func(process gpu.Process) bool {
+		return r.isComputing(process) && (len(jobs) == 0 || proc.Visible() && isOutsider(process.PID, jobs))
 	})
 }
 

@@ -39,7 +39,9 @@ func (*fakeDriver) Mode(context.Context, string) (gpu.Mode, error)              
 func (*fakeDriver) List(context.Context, string, gpu.Lists) ([]gpu.Process, error) { return nil, nil }
 func (*fakeDriver) Utilization(context.Context, string) (int, error)               { return 0, nil }
 func (*fakeDriver) Distance(context.Context, string, string) int                   { return 0 }
-func (*fakeDriver) NeedsReset(context.Context, gpu.Device) gpu.ResetCause          { return "" }
+func (*fakeDriver) ProcessLoads(context.Context, string) (map[int]int, error)      { return nil, nil }
+func (*fakeDriver) DrivesDisplay(context.Context, string) bool                     { return false }
+func (*fakeDriver) Health(context.Context, gpu.Device) gpu.Health                  { return gpu.Health{} }
 func (*fakeDriver) Costs() gpu.Costs                                               { return gpu.Costs{} }
 func (*fakeDriver) IndicesReliable() bool                                          { return true }
 func (*fakeDriver) IndexReliable(gpu.Device) bool                                  { return true }

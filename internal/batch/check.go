@@ -35,6 +35,7 @@ type kind struct {
 	pooled, exclusive, byIndex, mps    bool
 	// defaultDevices is set if the devices are the site's, which name no reserved GPU.
 	defaultDevices bool
+	fastestFirst   bool
 	// unit is that of the size: a byte, a part of a percent, or zero for a whole GPU.
 	unit units.Size
 	// limit is zero unless it may be below the size on some GPUs.
@@ -61,6 +62,7 @@ func kindOf(spec job.Spec, request selector.Request) (k kind, size int64) {
 	k = kind{
 		model: request.Model, ledgerDir: spec.LedgerDir, gpus: request.Count,
 		exclusive: request.Exclusive, byIndex: request.ByIndex, mps: spec.MPS, defaultDevices: request.Rules.DefaultDevices,
+		fastestFirst: request.FastestFirst,
 	}
 	if k.pooled = request.Visible != nil; k.pooled {
 		k.visible = *request.Visible

@@ -27,7 +27,7 @@ func TestALaunchMakesFewDriverCalls(t *testing.T) {
 	want := map[string]int{
 		"Init": 1, "DeviceGetCount": 1,
 		"DeviceGetHandleByIndex": 8, "DeviceGetUUID": 8, "DeviceGetName": 8, "DeviceGetMigMode": 8, "DeviceGetMemoryInfo": 8 + 1, "DeviceGetComputeMode": 8,
-		"DeviceGetComputeRunningProcesses": 1, "DeviceGetRemappedRows": 1, "DeviceGetTotalEccErrors": 1,
+		"DeviceGetComputeRunningProcesses": 1, "DeviceGetRemappedRows": 1, "DeviceGetFieldValues": 1,
 	}
 	if !maps.Equal(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)

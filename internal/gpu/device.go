@@ -75,6 +75,7 @@ type openDevice struct {
 	Device
 	// card is a MIG instance's parent.
 	handle, card nvml.Device
+	doubt        error
 }
 
 // describe returns the GPU at index, or its instances if it is in MIG mode.
@@ -83,14 +84,16 @@ func (d *Driver) describe(index int) ([]openDevice, error) {
 	if code != nvml.SUCCESS {
 		return nil, failure("opening it", code)
 	}
-	whole, err := identify(handle, Device{Index: index})
+	whole, err := d.identify(handle, Device{Index: index})
 	if err != nil {
 		return nil, err
 	}
 	if d.has("nvmlDeviceGetMigMode") {
-		if mode, _, code := handle.GetMigMode(); code == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE {
+		mode, _, code := handle.GetMigMode()
+		if code == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE {
 			return d.instances(whole)
 		}
+		whole.doubt = d.doubt(handle, "reading its MIG mode", code)
 	}
 	return []openDevice{whole}, nil
 }
@@ -106,7 +109,7 @@ func (d *Driver) instances(parent openDevice) ([]openDevice, error) {
 		if code != nvml.SUCCESS {
 			continue // an empty slot, or an instance given to another container
 		}
-		if instance, err := identify(handle, Device{Index: parent.Index, Parent: parent.UUID, Slot: slot, GPUInstance: d.gpuInstance(parent.UUID, handle)}); err == nil {
+		if instance, err := d.identify(handle, Device{Index: parent.Index, Parent: parent.UUID, Slot: slot, GPUInstance: d.gpuInstance(parent.UUID, handle)}); err == nil {
 			instance.card = parent.handle
 			all = append(all, instance)
 		}
@@ -128,15 +131,27 @@ func (d *Driver) gpuInstance(parent string, handle nvml.Device) string {
 	return fmt.Sprintf("%s/%d", parent, id)
 }
 
-func identify(handle nvml.Device, device Device) (openDevice, error) {
+func (d *Driver) identify(handle nvml.Device, device Device) (openDevice, error) {
 	var code nvml.Return
 	if device.UUID, code = handle.GetUUID(); code != nvml.SUCCESS {
 		return openDevice{}, failure("reading its UUID", code)
 	}
-	if device.Name, code = handle.GetName(); code != nvml.SUCCESS {
+	if device.Name, code = handle.GetName(); !d.succeeded(handle, code) {
 		device.Name = "unknown model"
 	}
 	return openDevice{Device: device, handle: handle}, nil
+}
+
+// DrivesDisplay reports whether a display is initialised on the device. One that doesn't tell has none.
+func (d *Driver) DrivesDisplay(ctx context.Context, uuid string) bool {
+	active, _ := query(ctx, d, uuid, func(handle nvml.Device) (bool, error) {
+		if !d.has("nvmlDeviceGetDisplayActive") {
+			return false, nil
+		}
+		state, code := handle.GetDisplayActive()
+		return d.succeeded(handle, code) && state == nvml.FEATURE_ENABLED, nil
+	})
+	return active
 }
 
 // Mode is a GPU's compute mode.
@@ -157,7 +172,7 @@ func (d *Driver) Mode(ctx context.Context, uuid string) (Mode, error) {
 		}
 		mode, code := handle.GetComputeMode()
 		switch {
-		case code != nvml.SUCCESS || mode == nvml.COMPUTEMODE_DEFAULT:
+		case !d.succeeded(handle, code) || mode == nvml.COMPUTEMODE_DEFAULT:
 			return Shared, nil
 		case mode == nvml.COMPUTEMODE_PROHIBITED:
 			return Prohibited, nil

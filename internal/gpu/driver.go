@@ -45,8 +45,10 @@ type Driver struct {
 	// Faults are the GPUs that the driver counts but that cannot be used.
 	Faults []Fault
 
-	library      nvml.Interface
-	handles      map[string]nvml.Device
+	library nvml.Interface
+	handles map[string]nvml.Device
+	// doubts has, by UUID, a health query that failed when the GPU was opened.
+	doubts       map[string]error
 	queryTimeout time.Duration
 	// Under the deadline that Open was given, a query gets only deadlineTimeout.
 	deadline        time.Time
@@ -57,11 +59,13 @@ type Driver struct {
 	garbledLists bool
 	outstanding  sync.Map // subject, such as a UUID, to the *call that has not returned
 	meter        meter
+	// resetRequired has the handles on which some call has said so.
+	resetRequired sync.Map
 }
 
 // Open starts the driver and lists the GPUs. A timeout of 0 means the defaults.
 func Open(ctx context.Context, timeout time.Duration) (*Driver, error) {
-	d := &Driver{handles: map[string]nvml.Device{}, queryTimeout: timeout, fixedTimeout: timeout != 0}
+	d := &Driver{handles: map[string]nvml.Device{}, doubts: map[string]error{}, queryTimeout: timeout, fixedTimeout: timeout != 0}
 	startTimeout := timeout
 	if timeout == 0 {
 		startTimeout, d.queryTimeout = defaultStartTimeout, defaultQueryTimeout
@@ -178,6 +182,10 @@ func metered[T any](ctx context.Context, d *Driver, uuid string, kind *latest, a
 	}
 	return bounded(ctx, d, uuid, d.timeoutIn(ctx), func() (T, error) {
 		defer d.meter.note(kind, time.Now())
-		return ask(handle)
+		value, err := ask(handle)
+		if ResetCauseOf(err) != "" {
+			d.resetRequired.Store(handle, true)
+		}
+		return value, err
 	})
 }

@@ -59,7 +59,7 @@ func (d *Driver) enumerate(ctx context.Context, count int, timeout time.Duration
 		}
 		for _, device := range answer.devices {
 			d.Devices = append(d.Devices, device.Device)
-			d.handles[device.UUID] = device.handle
+			d.handles[device.UUID], d.doubts[device.UUID] = device.handle, device.doubt
 			if device.IsMIG() {
 				d.handles[device.Parent] = device.card
 			}

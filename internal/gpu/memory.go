@@ -31,7 +31,7 @@ func (m Memory) Used() int64 { return m.Usable - m.Free }
 func (d *Driver) Memory(ctx context.Context, uuid string) (Memory, error) {
 	return query(ctx, d, uuid, func(handle nvml.Device) (Memory, error) {
 		if d.has("nvmlDeviceGetMemoryInfo_v2") {
-			if info, code := handle.GetMemoryInfo_v2(); code == nvml.SUCCESS && info.Total > 0 {
+			if info, code := handle.GetMemoryInfo_v2(); d.succeeded(handle, code) && info.Total > 0 {
 				return plausible(info.Total-info.Reserved, info.Free, UnderWSL())
 			}
 		}

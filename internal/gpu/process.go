@@ -93,7 +93,7 @@ func (d *Driver) list(handle nvml.Device, symbol string, older func(nvml.Device)
 	case d.has(symbol+"_v2") || d.has(symbol):
 		entries, code = older(handle)
 	}
-	if code != nvml.SUCCESS {
+	if !d.succeeded(handle, code) {
 		return nil, failure("listing its processes", code)
 	}
 	if slices.ContainsFunc(entries, func(entry nvml.ProcessInfo) bool { return entry.Pid > maxPID }) {

@@ -20,17 +20,17 @@ func (d *Driver) Sensors(ctx context.Context, uuid string) Sensors {
 	sensors, _ := query(ctx, d, uuid, func(handle nvml.Device) (Sensors, error) { // on an error they are all nil
 		s := Sensors{
 			UtilizationPercent: d.utilization(handle),
-			Celsius: readSensor(d, "nvmlDeviceGetTemperature", 1, func() (uint32, nvml.Return) {
+			Celsius: readSensor(d, handle, "nvmlDeviceGetTemperature", 1, func() (uint32, nvml.Return) {
 				return handle.GetTemperature(nvml.TEMPERATURE_GPU)
 			}),
-			FanPercent: readSensor(d, "nvmlDeviceGetFanSpeed", 1, handle.GetFanSpeed),
-			Watts:      readSensor(d, "nvmlDeviceGetPowerUsage", 1000, handle.GetPowerUsage),
-			LimitWatts: readSensor(d, "nvmlDeviceGetEnforcedPowerLimit", 1000, handle.GetEnforcedPowerLimit),
+			FanPercent: readSensor(d, handle, "nvmlDeviceGetFanSpeed", 1, handle.GetFanSpeed),
+			Watts:      readSensor(d, handle, "nvmlDeviceGetPowerUsage", 1000, handle.GetPowerUsage),
+			LimitWatts: readSensor(d, handle, "nvmlDeviceGetEnforcedPowerLimit", 1000, handle.GetEnforcedPowerLimit),
 		}
-		if state := readSensor(d, "nvmlDeviceGetPerformanceState", 1, handle.GetPerformanceState); state != nil && *state != int(nvml.PSTATE_UNKNOWN) {
+		if state := readSensor(d, handle, "nvmlDeviceGetPerformanceState", 1, handle.GetPerformanceState); state != nil && *state != int(nvml.PSTATE_UNKNOWN) {
 			s.PowerState = state
 		}
-		if mode := readSensor(d, "nvmlDeviceGetPersistenceMode", 1, handle.GetPersistenceMode); mode != nil {
+		if mode := readSensor(d, handle, "nvmlDeviceGetPersistenceMode", 1, handle.GetPersistenceMode); mode != nil {
 			s.Persistent = new(*mode == int(nvml.FEATURE_ENABLED))
 		}
 		return s, nil
@@ -39,18 +39,18 @@ func (d *Driver) Sensors(ctx context.Context, uuid string) Sensors {
 }
 
 func (d *Driver) utilization(handle nvml.Device) *int {
-	return readSensor(d, "nvmlDeviceGetUtilizationRates", 1, func() (uint32, nvml.Return) {
+	return readSensor(d, handle, "nvmlDeviceGetUtilizationRates", 1, func() (uint32, nvml.Return) {
 		rates, code := handle.GetUtilizationRates()
 		return rates.Gpu, code
 	})
 }
 
-func readSensor[T ~int32 | ~uint32](d *Driver, symbol string, perUnit int, read func() (T, nvml.Return)) *int {
+func readSensor[T ~int32 | ~uint32](d *Driver, handle nvml.Device, symbol string, perUnit int, read func() (T, nvml.Return)) *int {
 	if !d.has(symbol) {
 		return nil
 	}
 	value, code := read()
-	if code != nvml.SUCCESS {
+	if !d.succeeded(handle, code) {
 		return nil
 	}
 	return new((int(value) + perUnit/2) / perUnit)

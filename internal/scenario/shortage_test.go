@@ -78,7 +78,7 @@ func (b *background) limitProcesses(t *testing.T, m *simtest.Machine, uid uint32
 	begin(t, as(t, m, uid, "prlimit", "--pid", fmt.Sprint(b.Process.Pid), fmt.Sprintf("--nproc=%d:", value))).mustSucceed(t)
 }
 
-// hungGPUs is a machine whose GPUs after the first have hung. Each keeps a thread of whoever asks it.
+// hungGPUs is a machine whose GPUs have hung, except the last, which a job takes. Each keeps a thread of whoever asks it.
 func hungGPUs(count int) string { return strings.Repeat("gpu hang=*\n", count) + "gpu" }
 
 func TestADriverCrashLeavesTheJobUnmeasured(t *testing.T) {

@@ -48,13 +48,17 @@ func examineSiteMode(path string) check {
 	return passed("site file", path)
 }
 
+func plainRequest(inherited cli.Options) selector.Request {
+	return runner.Spec{Options: inherited, ID: ledger.NewID(), Env: os.Environ()}.Request()
+}
+
 // examinePlainRun asks what a run with no options would get, which the site file decides.
 func examinePlainRun(ctx context.Context, driver *gpu.Driver, l *ledger.Ledger, inherited cli.Options) []check {
 	if inherited.Rules.File == "" {
 		return nil
 	}
 	machine := selector.Machine{Driver: driver, Ledger: l, Voice: voice.New(os.Stderr, voice.Quiet)}
-	_, err := selector.Preview(ctx, machine, runner.Spec{Options: inherited, ID: ledger.NewID(), Env: os.Environ()}.Request())
+	_, err := selector.Preview(ctx, machine, plainRequest(inherited))
 	if err == nil || errors.Is(err, selector.ErrWaitOver) {
 		return nil
 	}

@@ -47,7 +47,9 @@ type device struct {
 	Error   *string `json:"error"`
 	// NeedsReset is why jobs pass it over unless they name it.
 	NeedsReset *gpu.ResetCause `json:"needs_reset"`
-	Reserved   bool            `json:"reserved"`
+	// Doubt is why they choose it last.
+	Doubt    *string `json:"doubt"`
+	Reserved bool    `json:"reserved"`
 
 	UsableBytes *int64 `json:"usable_bytes"`
 	UsedBytes   *int64 `json:"used_bytes"`
@@ -157,14 +159,17 @@ func readDocument(ctx context.Context, driver *gpu.Driver, l *ledger.Ledger, sit
 	for _, view := range overview.GPUs {
 		d := describeDevice(view, driver.Sensors(ctx, view.Device.UUID))
 		d.Reserved = site.Reserved.Has(view.Device)
-		if view.Err == nil {
-			d.NeedsReset = report.Known(driver.NeedsReset(ctx, view.Device))
+		if d.NeedsReset = report.Known(gpu.ResetCauseOf(view.Err)); view.Err == nil {
+			health := driver.Health(ctx, view.Device)
+			if d.NeedsReset = report.Known(health.Reset); health.Doubt != nil {
+				d.Doubt = new(health.Doubt.Error())
+			}
 		}
 		doc.Devices = append(doc.Devices, d)
 	}
 	for _, fault := range driver.Faults {
 		broken := gpu.Device{Index: fault.Index}
-		doc.Devices = append(doc.Devices, device{Index: fault.Index, Error: new(fault.Err.Error()), Reserved: site.Reserved.Has(broken), label: broken.Label()})
+		doc.Devices = append(doc.Devices, device{Index: fault.Index, Error: new(fault.Err.Error()), NeedsReset: report.Known(gpu.ResetCauseOf(fault.Err)), Reserved: site.Reserved.Has(broken), label: broken.Label()})
 	}
 	slices.SortStableFunc(doc.Devices, func(a, b device) int { return a.Index - b.Index })
 	for _, view := range overview.Running {

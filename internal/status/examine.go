@@ -40,10 +40,10 @@ func examine(ctx context.Context, options cli.Options) []check {
 		checks = append(checks, warning("variables", strings.ReplaceAll(voice.Messages(err), "\n", "; "), "mend or unset it: a run that has no flag in its place fails"))
 	}
 	gpus, working := examineGPUs(ctx, driver, inherited)
-	pool := examinePool(driver, working, inherited)
+	pool, usable := examinePool(driver, working, inherited)
 	checks = slices.Concat(checks, gpus, []check{pool}, examineSite(options), examineReserved(driver, options.Rules))
 	if pool.Result == fine {
-		checks = append(checks, examinePlainRun(ctx, driver, l, inherited)...)
+		checks = slices.Concat(checks, examinePlainRun(ctx, driver, l, inherited), examineIdle(ctx, driver, l, usable))
 	}
 	attribution := examineAttribution(ctx, driver, version)
 	checks = append(checks, attribution)
@@ -54,15 +54,24 @@ func examine(ctx context.Context, options cli.Options) []check {
 	return append(checks, examineEnforcement(attribution)...)
 }
 
+const faultRemedy = "see what nvidia-smi says of it, and look for Xid errors in dmesg"
+
+func unusable(device gpu.Device, err error) check {
+	remedy := faultRemedy
+	if cause := gpu.ResetCauseOf(err); cause != "" {
+		remedy = cause.Remedy(device.Index)
+	}
+	return warning("gpu", fmt.Sprintf("%s cannot be used: %v", device.Label(), err), remedy)
+}
+
 func examineGPUs(ctx context.Context, driver *gpu.Driver, inherited cli.Options) (checks []check, working []gpu.Device) {
-	const remedy = "see what nvidia-smi says of it, and look for Xid errors in dmesg"
 	for _, fault := range driver.Faults {
-		checks = append(checks, warning("gpu", fmt.Sprintf("GPU %d cannot be used: %v", fault.Index, fault.Err), remedy))
+		checks = append(checks, unusable(gpu.Device{Index: fault.Index}, fault.Err))
 	}
 	for _, device := range driver.Devices {
 		memory, err := driver.Memory(ctx, device.UUID)
 		if err != nil {
-			checks = append(checks, warning("gpu", fmt.Sprintf("%s cannot be used: %v", device.Label(), err), remedy))
+			checks = append(checks, unusable(device, err))
 			continue
 		}
 		message := fmt.Sprintf("%s: %s, %s", device.Label(), device.Name, units.Bytes(memory.Usable))
@@ -77,11 +86,15 @@ func examineGPUs(ctx context.Context, driver *gpu.Driver, inherited cli.Options)
 		case gpu.Exclusive:
 			message += ", takes one process at a time"
 		}
-		cause := driver.NeedsReset(ctx, device)
-		if cause == "" {
-			checks = append(checks, passed("gpu", message))
-		} else {
+		health := driver.Health(ctx, device)
+		cause := health.Reset
+		switch {
+		case cause != "":
 			checks = append(checks, warning("gpu", message+", needs a reset and is chosen only by name: "+string(cause), cause.Remedy(device.Index)))
+		case health.Doubt != nil:
+			checks = append(checks, warning("gpu", message+", is chosen last: "+health.Doubt.Error(), faultRemedy))
+		default:
+			checks = append(checks, passed("gpu", message))
 		}
 		if named := inherited.Given("devices") || os.Getenv("CUDA_VISIBLE_DEVICES") != ""; cause == "" || named {
 			working = append(working, device)
@@ -91,8 +104,10 @@ func examineGPUs(ctx context.Context, driver *gpu.Driver, inherited cli.Options)
 }
 
 // examinePool counts the working GPUs that CUDA_VISIBLE_DEVICES, VRAMRUN_DEVICES and the site file leave to a job.
-func examinePool(driver *gpu.Driver, working []gpu.Device, inherited cli.Options) check {
-	request, allows := selector.Request{Devices: inherited.Devices, Rules: inherited.SelectionRules()}, "jobs may use"
+func examinePool(driver *gpu.Driver, working []gpu.Device, inherited cli.Options) (_ check, usable []gpu.Device) {
+	plain := plainRequest(inherited)
+	request := selector.Request{Devices: plain.Devices, Rules: plain.Rules, FastestFirst: plain.FastestFirst, Allocation: plain.Allocation}
+	allows := "jobs may use"
 	remedy := "unset it, or list nvidia-smi's indices in it"
 	if visible, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
 		request.Visible, allows = &visible, "CUDA_VISIBLE_DEVICES="+visible+" allows"
@@ -103,15 +118,39 @@ func examinePool(driver *gpu.Driver, working []gpu.Device, inherited cli.Options
 	}
 	pool, err := selector.Pool(request, driver)
 	if errors.Is(err, selector.ErrNeverFits) {
-		return warning("pool", "every allowed GPU is reserved, so only a job that names one with -d can run", voice.HintOf(err))
+		return warning("pool", "every allowed GPU is reserved, so only a job that names one with -d can run", voice.HintOf(err)), nil
 	} else if err != nil {
-		return problem("pool", errors.New(voice.Messages(err)), cmp.Or(voice.HintOf(err), remedy))
+		return problem("pool", errors.New(voice.Messages(err)), cmp.Or(voice.HintOf(err), remedy)), nil
 	}
-	usable := slices.DeleteFunc(pool, func(device gpu.Device) bool { return !slices.Contains(working, device) })
+	usable = slices.DeleteFunc(pool, func(device gpu.Device) bool { return !slices.Contains(working, device) })
 	if len(usable) == 0 {
-		return problem("pool", errors.New("no allowed GPU can be used"), "mend one of those above")
+		return problem("pool", errors.New("no allowed GPU can be used"), "mend one of those above"), nil
 	}
-	return passed("pool", allows+" "+voice.Count(len(usable), "GPU"))
+	return passed("pool", allows+" "+voice.Count(len(usable), "GPU")), usable
+}
+
+// examineIdle says so if none of the usable GPUs would be idle even once every job had ended. Work that will end is no fault.
+func examineIdle(ctx context.Context, driver *gpu.Driver, l *ledger.Ledger, usable []gpu.Device) []check {
+	overview, err := selector.Inspect(ctx, driver, l)
+	if err != nil {
+		return nil // the check of the ledger tells of it
+	}
+	var causes []string
+	lasting := true
+	for _, view := range overview.GPUs {
+		if !slices.Contains(usable, view.Device) {
+			continue
+		}
+		if view.NotIdle == "" {
+			return nil
+		}
+		causes, lasting = append(causes, "on "+view.Device.Label()+", "+view.NotIdle), lasting && view.Lasting
+	}
+	if !lasting {
+		return []check{passed("idle", "no GPU is idle for now, so a job with no size waits: "+strings.Join(causes, "; "))}
+	}
+	return []check{warning("idle", "no GPU can ever be idle while this lasts, so a job with no size waits: "+strings.Join(causes, "; "),
+		"give each job a size with -m, or end what holds that memory")}
 }
 
 // examineAttribution checks whether a job's memory can be measured here. It goes by the processes

@@ -158,6 +158,8 @@ func (g device) notes() (notes []field) {
 	}
 	if g.NeedsReset != nil {
 		notes = append(notes, field{text: "needs a reset: " + string(*g.NeedsReset), style: red})
+	} else if g.Doubt != nil {
+		notes = append(notes, field{text: "chosen last: " + *g.Doubt, style: yellow})
 	}
 	return notes
 }

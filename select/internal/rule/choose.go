@@ -48,8 +48,8 @@ type setSearch struct {
 	yieldsTo  string
 }
 
-// score is how badly a set goes together: by models, then by its longest and total distance.
-type score [3]int
+// score is how badly a set goes together: by its doubtful GPUs, its models, and then its longest and total distance.
+type score [4]int
 
 // extend tries each way to complete the chosen set from the rest.
 func (s *setSearch) extend(chosen, rest []candidate) {
@@ -96,10 +96,13 @@ func (s *setSearch) score(chosen []candidate) (total score) {
 		for _, b := range chosen[:i] {
 			newModel = newModel && a.gpu.Name != b.gpu.Name
 			distance := s.snapshot.Distances[Pair(a.UUID, b.UUID)]
-			total[1], total[2] = max(total[1], distance), total[2]+distance
+			total[2], total[3] = max(total[2], distance), total[3]+distance
+		}
+		if a.gpu.Doubtful {
+			total[0]++
 		}
 		if newModel {
-			total[0]++
+			total[1]++
 		}
 	}
 	return total

@@ -19,6 +19,8 @@ type GPU struct {
 	Hidden bool
 	// Unusable is set for a prohibited or broken GPU, and Exclusive for one that takes one process.
 	Unusable, Exclusive bool
+	// Doubtful is set for one that shows a sign of trouble, and so is chosen last.
+	Doubtful bool
 	// Nested is set if this is an outer job's share of a GPU, and Unified if its memory is the system's.
 	Nested, Unified bool
 	// Unmeasured is set where the driver gives no figures for processes.
@@ -29,8 +31,8 @@ type GPU struct {
 	HasOutsider bool
 	// Load is its utilisation in percent. It is read only where it could decide a choice.
 	Load int
-	// Graphics is what graphics processes hold.
-	Graphics int64
+	// DesktopLimit is the amount from which outsiders' memory is more than a desktop.
+	DesktopLimit int64
 
 	// ServerOwners are the users whose MPS servers have it open, and OutsideClients the clients that are no job's.
 	ServerOwners   []int
@@ -117,12 +119,12 @@ func (g *GPU) fitsWithoutJobs(share ledger.Share) bool {
 	case len(g.Jobs)+len(g.Ended) == 0:
 		return g.Idle
 	default:
-		return outsiders-g.Graphics < UnexplainedAllowance && outsiders < DesktopAllowance(g.Usable)
+		return outsiders < g.DesktopLimit
 	}
 }
 
-// UnexplainedAllowance is how much an idle GPU may have in use that no listed process explains.
-const UnexplainedAllowance = 512 * units.MiB
+// IdleWithoutJobs reports whether the GPU would be idle once every job had ended.
+func (g *GPU) IdleWithoutJobs() bool { return g.fitsWithoutJobs(ledger.Share{Whole: true}) }
 
 // DesktopAllowance is how much an idle GPU may have in use in all.
 func DesktopAllowance(usable int64) int64 { return max(2*units.GiB, usable/10) }

@@ -21,6 +21,10 @@ func sortByPolicy(w Waiter, fitting []candidate) {
 	rank := roomRanks(fitting)
 	slices.SortStableFunc(fitting, func(a, b candidate) int {
 		switch mostRoom := cmp.Compare(rank[a.gpu], rank[b.gpu]); {
+		case a.gpu.Doubtful && !b.gpu.Doubtful:
+			return 1
+		case b.gpu.Doubtful && !a.gpu.Doubtful:
+			return -1
 		case w.Pack:
 			return -mostRoom
 		case w.Auto:

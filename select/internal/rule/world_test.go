@@ -97,7 +97,7 @@ func (w *world) snapshot() Snapshot {
 	s := Snapshot{Now: w.now, GPUs: map[string]*GPU{}}
 	for _, uuid := range w.gpus {
 		g := &GPU{Usable: gpuSize, Free: gpuSize - w.outsiders[uuid] - w.lingering(uuid)}
-		g.Idle = g.Free == gpuSize
+		g.Idle, g.DesktopLimit = g.Free == gpuSize, 512*units.MiB
 		for _, job := range w.running {
 			if booked := job.bookedOn(uuid); booked > 0 {
 				g.Free -= job.held

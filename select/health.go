@@ -7,8 +7,9 @@ import (
 	"vramrun/internal/voice"
 )
 
-// passOverFaulty asks whether the GPUs that the request is about to take need a reset. If one does, and
-// the user has not named it, the request's candidates are worked out again, and it must be evaluated again.
+// passOverFaulty asks about the health of the GPUs that the request is about to take, so a sound machine's others
+// are never asked. One that needs a reset is left out, unless the user has named it, and one in doubt is chosen last.
+// If that is news, the request must be evaluated again.
 func (a *acquisition) passOverFaulty(ctx context.Context, e *evaluation) (changed bool, err error) {
 	shares := e.mine.Shares
 	if !e.admitted() {
@@ -17,21 +18,26 @@ func (a *acquisition) passOverFaulty(ctx context.Context, e *evaluation) (change
 		}
 		shares = a.record.Candidates // or it might wait for more GPUs than there are
 	}
+	leftOut := false
 	for _, share := range shares {
 		device := e.readings[share.UUID].device
-		cause := a.driver.NeedsReset(ctx, device)
+		health := a.driver.Health(ctx, device)
 		e.readAt = time.Now() // or on a slow driver, every claim would seem to have been stopped half-way
-		switch {
+		if health.Doubt != nil && a.doubts[device.Card()] == nil {
+			a.voice.Explain("GPU %d is chosen last: %v", device.Index, health.Doubt)
+			a.doubts[device.Card()], changed = health.Doubt, true
+		}
+		switch cause := health.Reset; {
 		case cause == "":
 		case a.pool.named:
 			a.voice.WarnOnce("reset "+device.Card(), "GPU %d is allowed by name, but it needs a reset: %s", device.Index, cause)
 		default:
 			a.voice.WarnOnce("reset "+device.Card(), "leaving out GPU %d (it needs a reset: %s)", device.Index, cause)
-			a.needsReset[device.Card()], changed = cause, true
+			a.needsReset[device.Card()], leftOut = cause, true
 		}
 	}
-	if !changed {
-		return false, nil
+	if !leftOut {
+		return changed, nil
 	}
 	if a.record.Candidates, a.record.Count, err = a.resolve(ctx, e.reader); err != nil {
 		return true, voice.WithHint(err, "to use a GPU that needs a reset, name it with --devices; `vramrun --doctor` has the remedy")
