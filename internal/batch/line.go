@@ -154,6 +154,6 @@ func (b *batch) prepareSpecs() {
 	b.shared, b.inherited = sharedFlags(b.options), cli.Variables(b.env.Lookup)
 	b.checkedEnv = slices.DeleteFunc(slices.Clone(b.env), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return name != "PATH" && name != poolVariable && !strings.HasPrefix(name, "VRAMRUN_")
+		return name != "PATH" && name != poolVariable && name != "CUDA_DEVICE_ORDER" && !strings.HasPrefix(name, "VRAMRUN_")
 	})
 }
