@@ -36,25 +36,23 @@ func (r *reader) examineDesktop(ctx context.Context, read *reading) {
 	if read.listed == 0 {
 		return
 	}
-	jobs := bookedOn(r.jobs, read.device.UUID)
-	small := slices.DeleteFunc(read.notOwnedBy(jobs), func(p gpu.Process) bool { return !read.couldTrain(p) || p.Bytes > smallProgram })
+	small := slices.DeleteFunc(slices.Clone(read.processes), func(p gpu.Process) bool { return !read.couldTrain(p) || p.Bytes > smallProgram })
 	if len(small) > 0 || read.hasUnlisted() {
 		r.askDisplay(ctx, read)
 	}
 	small = slices.DeleteFunc(small, func(p gpu.Process) bool { return !read.isDesktop(p) })
-	if read.loadExamined || len(small) == 0 && !(read.hasUnlisted() && read.display) {
+	couldHideTrainer := len(small) > 0 || read.hasUnlisted() && read.display
+	// While jobs are there, the load may be theirs.
+	if !couldHideTrainer || read.loadExamined || len(bookedOn(r.jobs, read.device.UUID)) > 0 {
 		return
 	}
 	read.loadExamined, r.queries = true, r.queries+1
 	loads, _ := r.host.driver.ProcessLoads(ctx, read.device.UUID) // without them, the card's load decides
-	read.working = slices.ContainsFunc(small, func(p gpu.Process) bool { return loads[p.PID] >= workingLoad })
-	if !read.working && len(jobs) == 0 { // or the card's load may be theirs
-		rest := r.askLoad(ctx, read)
-		for _, process := range read.processes {
-			rest -= loads[process.PID]
-		}
-		read.working = rest >= workingLoad
+	nobodys := r.askLoad(ctx, read)
+	for _, process := range read.processes {
+		nobodys -= loads[process.PID]
 	}
+	read.working = nobodys >= workingLoad || slices.ContainsFunc(small, func(p gpu.Process) bool { return loads[p.PID] >= workingLoad })
 }
 
 func (r *reader) askDisplay(ctx context.Context, read *reading) {
@@ -120,7 +118,7 @@ func (r *reading) desktop(jobs []*ledger.Entry) (bytes, limit int64) {
 	if mayBeUnlisted || r.listed == 0 || r.listErr == nil && r.unmeasured() {
 		limit = most
 	}
-	if !mayBeUnlisted || bytes+unlisted >= most || slices.ContainsFunc(jobs, func(job *ledger.Entry) bool { return !hasKnownPIDs(job) }) {
+	if !mayBeUnlisted || bytes+unlisted >= most || slices.ContainsFunc(jobs, func(job *ledger.Entry) bool { return !attributable(job) }) {
 		unlisted = min(unlisted, r.nobodysAllowance()) // the rest is a job's or an outsider's, and will go
 	}
 	return min(bytes, most) + unlisted, min(limit, most)

@@ -2,13 +2,14 @@ package selector
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"vramrun/internal/voice"
 )
 
 // passOverFaulty asks about the health of the GPUs that the request is about to take, so a sound machine's others
-// are never asked. One that needs a reset is left out, unless the user has named it, and one in doubt is chosen last.
+// are never asked. One that needs a reset is left out. One in doubt is chosen last, as is a named one that needs a reset.
 // If that is news, the request must be evaluated again.
 func (a *acquisition) passOverFaulty(ctx context.Context, e *evaluation) (changed bool, err error) {
 	shares := e.mine.Shares
@@ -23,17 +24,19 @@ func (a *acquisition) passOverFaulty(ctx context.Context, e *evaluation) (change
 		device := e.readings[share.UUID].device
 		health := a.driver.Health(ctx, device)
 		e.readAt = time.Now() // or on a slow driver, every claim would seem to have been stopped half-way
-		if health.Doubt != nil && a.doubts[device.Card()] == nil {
-			a.voice.Explain("GPU %d is chosen last: %v", device.Index, health.Doubt)
-			a.doubts[device.Card()], changed = health.Doubt, true
+		card := device.Card()
+		if health.Reset != "" {
+			health.Doubt = fmt.Errorf("it needs a reset: %s", health.Reset)
 		}
-		switch cause := health.Reset; {
-		case cause == "":
-		case a.pool.named:
-			a.voice.WarnOnce("reset "+device.Card(), "GPU %d is allowed by name, but it needs a reset: %s", device.Index, cause)
-		default:
-			a.voice.WarnOnce("reset "+device.Card(), "leaving out GPU %d (it needs a reset: %s)", device.Index, cause)
-			a.needsReset[device.Card()], leftOut = cause, true
+		switch {
+		case health.Reset != "" && !a.pool.named:
+			a.voice.WarnOnce("reset "+card, "leaving out GPU %d (%v)", device.Index, health.Doubt)
+			a.needsReset[card], leftOut = health.Reset, true
+		case health.Doubt != nil && a.doubts[card] == nil:
+			a.voice.Explain("GPU %d is chosen last: %v", device.Index, health.Doubt)
+			a.doubts[card], changed = health.Doubt, true
+		case health.Reset != "":
+			a.voice.WarnOnce("reset "+card, "GPU %d is allowed by name, but %v", device.Index, health.Doubt)
 		}
 	}
 	if !leftOut {
