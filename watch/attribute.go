@@ -31,6 +31,8 @@ type listedPID struct {
 	order   *Variable
 	gone    bool
 	goneAt  time.Duration
+	// named is set once its memory has been given as abandoned.
+	named bool
 	// server is set for an MPS server.
 	server bool
 	// unsure is set if /proc could not be read when it was classified.
@@ -99,6 +101,7 @@ func (a *attributor) noticeEnd(s *listedPID, at time.Duration) bool {
 func (a *attributor) classify(pid int, s *listedPID, at time.Duration) {
 	info, member := a.tree.Contains(pid)
 	s.process, s.gone, s.goneAt = info, !member || info.Ended(), at
+	s.named = s.named && s.gone
 	switch {
 	case a.foreign:
 		s.owner = unresolved

@@ -40,8 +40,8 @@ type budgets struct {
 // newBudgets scales the bursts for the job's GPUs by their number, since they tend to change together.
 func newBudgets(gpus float64) budgets {
 	return budgets{
-		// Reads are so cheap that these bind only on a very slow driver.
-		ownReads:   budget{fraction: 0.04, calls: 8 * gpus, burst: 8 * gpus},
+		// Reads are so cheap that these bind only on a very slow driver. Even there, no booked GPU is left unwatched.
+		ownReads:   budget{fraction: 0.04, longest: part(unwatchedTime/2, 1/gpus), calls: 8 * gpus, burst: 8 * gpus},
 		otherReads: budget{fraction: 0.03, calls: 16, burst: 16},
 		// 32 restless jobs take under a fifth of the driver's time between them.
 		ownLists:     budget{fraction: 0.0045, longest: 2 * time.Second, calls: 5 * gpus, burst: 7 * gpus},

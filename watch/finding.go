@@ -65,7 +65,7 @@ type Share struct {
 	Booked, Limit int64
 }
 
-// countedTime is how much of the time between two samples counts. The rest may have been spent under Ctrl-Z.
+// countedTime is how much of the time between two samples counts. Nobody watched the rest, and the job may have been frozen with its watcher.
 func (j Job) countedTime(gap time.Duration) time.Duration {
 	return min(gap, max(longestGap, gapIntervals*j.Interval))
 }

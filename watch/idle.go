@@ -82,7 +82,7 @@ func newIdle(job Job) *idle { return &idle{lulls: Lulls{Job: job}, doubts: unmea
 
 func (d *idle) Observe(sample Sample) []Finding {
 	lull, after := d.lulls.Observe(sample), d.lulls.Job.IdleAfter
-	d.doubts.Observe(sample)
+	d.doubts.observeDoubt(sample)
 	switch {
 	case d.reported:
 		return nil

@@ -176,7 +176,7 @@ func (s *Sampler) place(w *gpuState, process gpu.Process, at time.Duration) {
 	if seen.owner != ours && !process.Graphics {
 		w.sharedUntil = at + lingerTime
 	}
-	holder := Holder{PID: process.PID, Bytes: process.Bytes, Unknown: process.Unknown, Gone: seen.gone, Working: slices.Contains(w.activePIDs, process.PID)}
+	holder := Holder{PID: process.PID, Bytes: process.Bytes, Unknown: process.Unknown, Gone: seen.gone, Named: seen.named, Working: slices.Contains(w.activePIDs, process.PID)}
 	switch {
 	case seen.owner == ours:
 		holder.Name, holder.Lingering = seen.process.Name, seen.gone && (at-seen.goneAt < lingerTime || !s.orphanedWorker)

@@ -35,7 +35,7 @@ type quietClock struct {
 
 // observe returns how long the job has been quiet.
 func (c *quietClock) observe(sample Sample) time.Duration {
-	// A longer gap between samples may have been spent under Ctrl-Z.
+	// Nobody watched the rest of a longer gap between samples.
 	c.sinceLook += min(sample.At-c.last, max(c.job.Interval, relaxedInterval))
 	c.last = sample.At
 	working := slices.ContainsFunc(sample.GPUs, func(u Usage) bool { return u.Activity == Working })

@@ -21,7 +21,7 @@ func (s *Sampler) Remains(ctx context.Context, at time.Duration) Remains {
 	for _, survivor := range survivors {
 		// One that is older than every holder was forked from none, and opened the device itself.
 		if survivor.Start >= oldest && s.isForkedWorker(survivor) {
-			remains.Keepers = append(remains.Keepers, Holder{PID: survivor.PID, Name: survivor.Name})
+			remains.Keepers = append(remains.Keepers, Holder{PID: survivor.PID, Name: survivor.Name, Named: slices.Contains(s.namedKeepers, survivor.PID)})
 		}
 	}
 	for _, w := range s.gpus {

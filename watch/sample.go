@@ -21,6 +21,8 @@ type Sample struct {
 	GPUs []Usage
 	// Doubt is set if the job may hold memory that the sample leaves out.
 	Doubt *Doubt
+	// CallTime is how long the driver usually takes over a call, or took to start if that is longer.
+	CallTime time.Duration
 	// Quiet is how long the job has held no GPU memory and its processes have been seen to do nothing.
 	Quiet time.Duration
 }
@@ -66,6 +68,8 @@ type Holder struct {
 	// Gone is set once the process has ended, and Lingering unless a forked
 	// worker is then seen to keep its memory: the driver is just slow to free it.
 	Gone, Lingering bool
+	// Named is set for a process that a leak finding has told of already.
+	Named bool
 	// Working is set if the driver has lately seen this very process work.
 	Working bool
 	// GraphicsOnly is set if the driver lists it here for graphics, and not for compute.

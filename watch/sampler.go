@@ -73,6 +73,10 @@ type Sampler struct {
 	opened, ended bool
 	treeState
 	quiet quietClock
+	// orphans are as of orphansAt. namedKeepers are the PIDs of those that have been given as keeping abandoned memory.
+	orphans      []*orphan
+	orphansAt    time.Duration
+	namedKeepers []int
 }
 
 // NewSampler is called just before the command starts, and notes who is on its GPUs already.
@@ -329,7 +333,8 @@ func (s *Sampler) listed() bool {
 }
 
 func (s *Sampler) assemble(at time.Duration) Sample {
-	sample := Sample{At: at}
+	costs := s.driver.Costs()
+	sample := Sample{At: at, CallTime: max(costs.Query, costs.Start)}
 	for _, w := range s.gpus {
 		if w.Granted || len(w.Holders) > 0 {
 			sample.GPUs = append(sample.GPUs, w.Usage)

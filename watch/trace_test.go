@@ -35,7 +35,7 @@ type trace struct {
 	pause             pause
 }
 
-// pause is time under Ctrl-Z, in which neither the job nor vramrun runs.
+// pause is time in which neither the job nor vramrun runs, as in a paused container.
 type pause struct{ at, length time.Duration }
 
 type process struct {
@@ -180,7 +180,7 @@ func (tr trace) sample(at time.Duration) Sample {
 func (tr trace) findings() []Finding {
 	var findings []Finding
 	detectors := Detectors(tr.job())
-	for at := time.Duration(0); at < tr.length; at += max(tr.interval, Interval(at, false), min(at/2000, longestGap)) {
+	for at := time.Duration(0); at < tr.length; at += max(tr.interval, Interval(at, false), min(at/2000, unwatchedTime)) {
 		sample := tr.sample(at)
 		if at >= tr.pause.at {
 			sample.At += tr.pause.length

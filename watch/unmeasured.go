@@ -1,9 +1,19 @@
 package watch
 
-import "time"
+import (
+	"time"
 
-// doubtTimeout is how long a doubt must last. It outlasts the moments in which a starting or ending process looks unmeasurable.
-const doubtTimeout = time.Second
+	"vramrun/internal/units"
+)
+
+const (
+	// doubtTimeout is how long a doubt must last. It outlasts the moments in which a starting or ending process looks unmeasurable.
+	doubtTimeout = time.Second
+	// unwatchedTime is how late a sample may be. A driver that is known to be slow
+	// is allowed as long as callersAhead take, since it serves them in turn.
+	unwatchedTime = 5 * time.Second
+	callersAhead  = 16
+)
 
 // unmeasured finds a job whose memory the samples can't vouch for.
 type unmeasured struct {
@@ -13,9 +23,28 @@ type unmeasured struct {
 	// current has lasted since since. repeated is the last doubt seen twice running.
 	current, repeated *Doubt
 	since             time.Duration
+	// last and callTime are the latest sample's.
+	last, callTime time.Duration
 }
 
 func (d *unmeasured) Observe(sample Sample) []Finding {
+	d.callTime = sample.CallTime
+	return append(d.observeDoubt(sample), d.observeGap(sample.At, unwatchedTime)...)
+}
+
+// observeGap finds time in which nobody watched, whether the driver hung or this process did.
+func (d *unmeasured) observeGap(at, allowed time.Duration) []Finding {
+	gap := at - d.last
+	if d.last = at; gap <= d.job.Interval+max(allowed, callersAhead*d.callTime) {
+		return nil
+	}
+	return d.report(&Doubt{
+		Partial: true, Cause: "no sample could be taken for " + units.Duration(gap),
+		Remedy: "either vramrun was held up or the driver was; " + driverRemedy,
+	}, at)
+}
+
+func (d *unmeasured) observeDoubt(sample Sample) []Finding {
 	d.measured = d.measured || sample.Held() > 0
 	// An old list can raise a doubt, but neither confirms nor settles one.
 	switch doubt := sample.Doubt; {
@@ -38,7 +67,11 @@ func (d *unmeasured) Observe(sample Sample) []Finding {
 }
 
 // Finish keeps a job that was too short to be sure of from passing with a peak of nothing.
+// Nor may one pass that went unwatched for most of its time.
 func (d *unmeasured) Finish(ran time.Duration) []Finding {
+	if gap := d.observeGap(ran, min(max(ran/2, doubtTimeout), unwatchedTime)); gap != nil {
+		return gap
+	}
 	switch {
 	case d.current != nil && d.repeated != nil && d.current.Partial:
 		return d.report(d.current, ran)

@@ -1,9 +1,11 @@
 package job
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"syscall"
+	"time"
 
 	"vramrun/internal/cli"
 	"vramrun/internal/report"
@@ -23,13 +25,33 @@ func (m *monitor) note(findings ...watch.Finding) {
 		}
 		m.failInOutage(finding.Kind)
 		finding.Hint = m.advise(finding)
-		// After the command's end only a leak has anything left to stop, and that is reaped.
-		if response == cli.Stop && !m.ended {
+		// A leak is reaped instead, and after the command's end nothing else is left to stop.
+		if response == cli.Stop && !m.ended && finding.Kind != watch.Leak {
 			m.stopper.begin(finding.Kind, report.Found)
 		}
 		m.findings = append(m.findings, finding)
 		m.sayFinding(finding, response > cli.Tell, m.stopper.cause().kind == finding.Kind)
 		m.observers.found(Result{Spec: m.spec, Booking: m.booking, Began: m.began, Ran: m.age(), measures: m.measures})
+	}
+}
+
+func (m *monitor) reaps() bool { return m.spec.Reap || m.spec.ResponseTo(watch.Leak) == cli.Stop }
+
+// checkAbandoned names, and if asked reaps, the workers that keep an ended process's memory while the job goes on.
+func (m *monitor) checkAbandoned(at time.Duration) {
+	var workers []int
+	for _, leak := range watch.Leaks(m.sampler.Abandoned(at)) {
+		leak.Hint, workers = stopHint(leak.PIDs)+", or add --reap next time", leak.PIDs
+		if m.reaps() {
+			leak.Hint = "have the job stop its workers when their parent ends; this time vramrun does"
+		}
+		m.note(leak)
+	}
+	if workers != nil && m.reaps() {
+		go func() { // sampling goes on through the grace
+			m.reap(context.Background(), workers)
+			m.voice.Say("reaped %s", namePIDs(workers))
+		}()
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"vramrun/internal/cli"
 	"vramrun/internal/proc"
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
@@ -24,7 +23,7 @@ const (
 
 // checkLeaks explains, and if asked reaps, what the command left on the GPUs.
 func (m *monitor) checkLeaks(ctx context.Context) {
-	reap := m.spec.Reap || m.spec.ResponseTo(watch.Leak) == cli.Stop
+	reap := m.reaps()
 	var remains watch.Remains
 	var leaks []watch.Finding
 	var culprits []int
@@ -37,7 +36,7 @@ func (m *monitor) checkLeaks(ctx context.Context) {
 			culprits = append(culprits, leak.PIDs...)
 		}
 		for _, keeper := range remains.Keepers {
-			if m.unmeasured && reap { // with no figures, having the device open has to do
+			if (m.unmeasured || keeper.Named) && reap { // with no figures, having the device open has to do
 				culprits = append(culprits, keeper.PID)
 			}
 		}

@@ -3,14 +3,12 @@ package job
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"vramrun/guard"
 	"vramrun/internal/proc"
 	"vramrun/internal/report"
-	"vramrun/internal/units"
 	"vramrun/launch"
 	"vramrun/watch"
 )
@@ -117,24 +115,11 @@ func (m *monitor) interval() time.Duration {
 
 func (m *monitor) sample(ctx context.Context, requested bool) {
 	sample := m.measure(ctx, requested)
-	switch {
-	case ctx.Err() == nil:
+	if ctx.Err() == nil {
 		sample.Doubt = cmp.Or(m.ownDoubt(), sample.Doubt)
 		m.sampled = !sample.Stale()
 		m.digest(sample)
-	case m.age()-sample.At > m.longestAnswer():
-		// The command ended while the driver hung, so the job went unwatched.
-		hung := fmt.Errorf("the driver did not answer within %s", units.Duration(m.age()-sample.At))
-		m.detect(watch.Sample{At: sample.At, Doubt: watch.DriverHung(hung)})
 	}
-}
-
-// longestAnswer is how long a driver that is only busy may take: some dozens
-// of callers may be ahead, each as slow as the slowest call so far.
-func (m *monitor) longestAnswer() time.Duration {
-	const callersAhead = 40
-	costs := m.booking.driver.Costs()
-	return max(lookTimeout, callersAhead*max(costs.Slowest, costs.Start))
 }
 
 func (m *monitor) digest(sample watch.Sample) {
@@ -142,6 +127,7 @@ func (m *monitor) digest(sample watch.Sample) {
 	m.noteRefusals()
 	m.notePeaks(sample)
 	m.detect(sample)
+	m.checkAbandoned(sample.At)
 	m.stopOnRegression()
 	resting := m.rest.Observe(sample, m.lulls.Observe(sample))
 	m.observers.sampled(m.job, sample)

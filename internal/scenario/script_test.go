@@ -9,6 +9,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"vramrun/internal/proc"
 	"vramrun/internal/simtest"
 )
 
@@ -43,6 +44,7 @@ func TestScripts(t *testing.T) {
 var conditions = map[string]func() bool{
 	"root":        func() bool { return os.Geteuid() == 0 },
 	"namespaces":  canUnshare,
+	"host-pids":   proc.InHostNamespace,
 	"real-driver": func() bool { _, err := os.Stat("/dev/nvidiactl"); return err == nil },
 }
 
