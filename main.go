@@ -33,7 +33,7 @@ func main() {
 		launch.Exit(notify.Serve())
 	}
 	if link.IsLine() {
-		launch.Exit(link.Run(os.Args[1:]))
+		launch.Exit(link.Run())
 	}
 	if caller := detach.FindCaller(); caller != nil {
 		launch.Exit(runDetached(caller))

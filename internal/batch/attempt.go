@@ -1,11 +1,13 @@
 package batch
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -86,13 +88,15 @@ func (r *local) launch(l *line) (*attempt, error) {
 // listen passes the attempt's messages to the loop. If its command has failed, the last may bring an excuse.
 func (r *local) listen(a *attempt, excusable bool) {
 	var last link.Message
-	for decoder := json.NewDecoder(a.socket); ; {
+	for reader := bufio.NewReader(a.socket); ; {
 		var message link.Message
-		if decoder.Decode(&message) != nil {
+		if text, err := reader.ReadBytes('\n'); err != nil || json.Unmarshal(text, &message) != nil {
 			break
 		}
-		last = message
-		r.news <- news{a, message}
+		// A booked line says nothing more until it is let start, unless it has given up.
+		if last = message; message.Stage != link.Booked || reader.Buffered() == 0 {
+			r.news <- news{a, message}
+		}
 	}
 	<-a.process.Done()
 	final := news{attempt: a}
@@ -123,7 +127,7 @@ func (r *local) spawn(a *attempt, log *os.File) (*launch.Process, *os.File, erro
 		return nil, nil, err
 	}
 	defer closeOwn(files)
-	env := r.environment(a.line, a.log).With(link.SocketVariable, "1").With(link.AvoidVariable, strings.Join(a.avoid, " "))
+	env := r.environment(a.line, a.log).With(link.SocketVariable, strconv.Itoa(os.Getpid())).With(link.AvoidVariable, strings.Join(a.avoid, " "))
 	if a.guess > 0 {
 		env = env.With(link.PeakVariable, fmt.Sprint(a.lesson.peak))
 	}

@@ -235,11 +235,7 @@ func (c *cluster) removeArray(dir string) {
 
 // enqueue leaves to the gate a line that an earlier run had submitted, and that must now wait for others.
 func (c *cluster) enqueue(l *line) {
-	switch l.adopted = false; {
-	case !l.released:
-	case l.Chore: // an earlier release submitted these too
-		c.chores.queue = insertInOrder(c.chores.queue, l)
-	default:
+	if l.adopted = false; l.released {
 		c.queue = insertInOrder(c.queue, l)
 	}
 }

@@ -321,7 +321,7 @@ func (r *local) settle(a *attempt) {
 		r.hearScout(a, fault)
 	case end.Status == journal.Cancelled && !r.cancelled:
 		r.ended(l, end)
-	case a.dismissed && !a.began, r.waitedInVain(a):
+	case a.dismissed && !a.began, a.stopped && !a.ran, r.waitedInVain(a):
 		r.withdraw(a)
 	case fault != nil:
 		r.withdraw(a)

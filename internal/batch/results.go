@@ -18,7 +18,7 @@ func (d *logs) reserveResult(attempt string) (*os.File, error) {
 }
 
 func (d *logs) readResult(attempt string) (journal.Record, bool) {
-	content, _ := os.ReadFile(d.path(resultsDir, attempt)) // an earlier release made none
+	content, _ := os.ReadFile(d.path(resultsDir, attempt)) // without the file, nothing is found
 	return journal.ParseResult(content)
 }
 

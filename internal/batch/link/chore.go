@@ -78,12 +78,7 @@ func awaitChore(process *launch.Process, line *socketLine, signals <-chan syscal
 			signalled = signalled || launch.AsksToStop(sig)
 			process.Signal(sig)
 		case word = <-words:
-			if word == batchDied {
-				select {
-				case <-process.Done():
-				case <-time.After(lastMoment):
-				}
-			}
+			allowLastMoment(process)
 			return word, signalled
 		}
 	}

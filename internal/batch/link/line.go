@@ -26,10 +26,9 @@ func IsLine() bool {
 }
 
 // Run is a line's vramrun: an ordinary job, with the batch's settings and an observer that reports to the batch.
-func Run(args []string) launch.Status {
-	if inherited := inheritedArguments(); inherited != nil {
-		args = inherited
-	}
+func Run() launch.Status {
+	args := inheritedArguments()
+	batchPID, _ := strconv.Atoi(os.Getenv(SocketVariable)) // a Slurm task has none
 	files, layers := os.Getenv(FilesVariable), decodeLayers(os.Getenv(LayersVariable))
 	avoid, probed := strings.Fields(os.Getenv(AvoidVariable)), strings.Fields(os.Getenv(ProbeVariable))
 	batch, label, _ := strings.Cut(os.Getenv(BatchVariable), " ")
@@ -58,7 +57,7 @@ func Run(args []string) launch.Status {
 	keepFromCommand(LockFD)
 	result := journal.NewResultFile(os.NewFile(uintptr(keepFromCommand(ResultFD)), "result"))
 	gpu.Prestart() // the lines' drivers start side by side, while each waits for its turn
-	ctx, observer := socketObserver(socket, result, v)
+	ctx, observer := socketObserver(socket, batchPID, result, v)
 	return job.Run(ctx, options, usage, v, observer)
 }
 

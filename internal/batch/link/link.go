@@ -22,7 +22,7 @@ import (
 // The variables that make a job a line. Its command never sees them.
 const (
 	variablePrefix = "VRAMRUN_LINE_"
-	// SocketVariable is set when descriptors SocketFD, LockFD and ResultFD are the batch's.
+	// SocketVariable has the batch's PID. It is set when descriptors SocketFD, LockFD and ResultFD are the batch's.
 	SocketVariable = variablePrefix + "SOCKET"
 	// FilesVariable is the path that a Slurm task's files begin with.
 	FilesVariable = variablePrefix + "FILES"
@@ -52,7 +52,6 @@ func WithArguments(env launch.Env, args []string) launch.Env {
 	return env
 }
 
-// inheritedArguments is nil for a task that an earlier release submitted, which has them on its command line.
 func inheritedArguments() (args []string) {
 	for {
 		arg, set := os.LookupEnv(argumentVariable + strconv.Itoa(len(args)))

@@ -18,17 +18,21 @@ import (
 )
 
 const (
-	// lastMoment is what a command is left when its batch dies. One that has done its work and is exiting must not run again.
+	// lastMoment is how long a command may still run before its batch's stop is passed on.
+	// One that has done its work and is exiting must not be told to stop, or it would run again.
 	lastMoment = 200 * time.Millisecond
+	// permitTimeout is how long a line keeps its booking for a batch that doesn't answer, as on a stalled disk.
+	permitTimeout = 10 * time.Second
 	// worthSync is how long a command must have run for its result to be worth a wait for the disk.
 	worthSync = time.Second
 )
 
 // socketLine is a line's side of the socket.
 type socketLine struct {
-	socket  *os.File
-	permits chan struct{}
-	voice   *voice.Voice
+	socket   *os.File
+	batchPID int
+	permits  chan struct{}
+	voice    *voice.Voice
 	// judged is set if a finding can still fail a command that has exited with 0.
 	judged bool
 
@@ -36,13 +40,13 @@ type socketLine struct {
 	// result is nil once it has the last word.
 	result  *journal.ResultFile
 	command *launch.Process
-	// unwanted is set when the batch ends or dismisses the line, and hungUp if that was for a hang-up.
+	// unwanted is set when the batch ends, dismisses the line or leaves it waiting, and hungUp if that was for a hang-up.
 	unwanted, hungUp bool
 }
 
 // socketObserver also returns a context that ends when the batch wants the line gone, or has died.
-func socketObserver(socket *os.File, result *journal.ResultFile, v *voice.Voice) (context.Context, job.Observer) {
-	s := &socketLine{socket: socket, permits: make(chan struct{}, 2), result: result, voice: v}
+func socketObserver(socket *os.File, batchPID int, result *journal.ResultFile, v *voice.Voice) (context.Context, job.Observer) {
+	s := &socketLine{socket: socket, batchPID: batchPID, permits: make(chan struct{}, 2), result: result, voice: v}
 	wanted, dismiss := context.WithCancelCause(context.Background())
 	go func() {
 		word := s.listen()
@@ -57,7 +61,7 @@ func socketObserver(socket *os.File, result *journal.ResultFile, v *voice.Voice)
 		Booked: func(ctx context.Context, soFar job.Result) error {
 			s.judged = len(soFar.Spec.FailOn)+len(soFar.Spec.StopOn) > 0
 			s.send(Message{Stage: Booked, Job: new(soFar.Report())})
-			return s.awaitPermit(ctx)
+			return s.awaitStart(ctx)
 		},
 		Started:   s.started,
 		Succeeded: s.succeeded,
@@ -65,14 +69,11 @@ func socketObserver(socket *os.File, result *journal.ResultFile, v *voice.Voice)
 	}
 }
 
-// batchDied is what listen returns if the batch has said nothing.
-const batchDied = 0
-
-// listen returns the byte with which the batch dismisses the line.
+// listen returns the byte with which the batch dismisses the line. The death of the batch is a Dismiss too.
 func (s *socketLine) listen() byte {
 	for word := make([]byte, 1); ; s.permits <- struct{}{} {
 		if _, err := s.socket.Read(word); err != nil {
-			return batchDied
+			return Dismiss
 		} else if word[0] != Permit {
 			return word[0]
 		}
@@ -85,11 +86,15 @@ func (s *socketLine) giveUp(word byte) {
 	command := s.command
 	s.unwanted, s.hungUp = true, word == HangUp
 	s.mu.Unlock()
-	if command != nil && word == batchDied {
-		select {
-		case <-command.Done():
-		case <-time.After(lastMoment):
-		}
+	if command != nil {
+		allowLastMoment(command)
+	}
+}
+
+func allowLastMoment(command *launch.Process) {
+	select {
+	case <-command.Done():
+	case <-time.After(lastMoment):
 	}
 }
 
@@ -111,6 +116,26 @@ func (s *socketLine) awaitPermit(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// awaitStart gives up the booking if the batch is suspended or doesn't answer, so that others can have the GPU.
+// The batch then launches the line again.
+func (s *socketLine) awaitStart(ctx context.Context) error {
+	const lookEvery = 50 * time.Millisecond
+	for booked := time.Now(); time.Since(booked) < permitTimeout; {
+		select {
+		case <-s.permits:
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(lookEvery):
+		}
+		if batch, err := proc.Stat(s.batchPID); err == nil && batch.Stopped() {
+			break
+		}
+	}
+	s.giveUp(Dismiss)
+	return errors.New("the batch did not let the line start")
 }
 
 // send drops its error, since a batch that is gone shows in listen.
@@ -142,18 +167,18 @@ func (s *socketLine) ended(result job.Result) {
 	s.result = nil
 	s.mu.Unlock()
 
-	if message.Stopped && hungUp {
-		s.voice.Announce("stopped, because the batch got a hang-up, as when its terminal is closed")
-		s.voice.Say("hint: %s", HangUpHint)
-	} else if message.Stopped {
-		s.voice.Announce("stopped, because the batch has ended")
-	}
 	if !ran {
 		if fault := faultOf(result); fault != nil && !cancelled {
 			message.Fault, message.Hint, message.InDriver = fault.Error(), voice.HintOf(fault), result.DriverFailed()
 		}
 		s.send(message)
 		return
+	}
+	if message.Stopped && hungUp {
+		s.voice.Announce("stopped, because the batch got a hang-up, as when its terminal is closed")
+		s.voice.Say("hint: %s", HangUpHint)
+	} else if message.Stopped {
+		s.voice.Announce("stopped, because the batch has ended")
 	}
 	record := journal.Verdict(message.Job)
 	if message.Stopped {
