@@ -9,6 +9,7 @@ import (
 
 // layers are as in docs/architecture.md, lowest first.
 var layers = [][]string{
+	{"fileutil"},
 	{"launch", "proc", "units", "voice"},
 	{"gpu", "ledger", "history", "report", "usage"},
 	{"select", "watch", "guard", "mps", "standby", "notify", "detach"},

@@ -22,8 +22,7 @@ func BenchmarkUsage(b *testing.B) {
 			Job: fmt.Sprintf("%012x", i), Stage: usage.Started, Began: now.Add(-time.Duration(i) * time.Minute),
 			Waited: time.Hour, Ran: time.Hour, GPUs: 2, Used: time.Hour, Idle: time.Hour,
 		}
-		must(b, writer.Write(record, false))
-		must(b, writer.Write(record, true))
+		must(b, writer.Append(record))
 	}
 	var times []time.Duration
 	for b.Loop() {

@@ -9,25 +9,20 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"vramrun/internal/units"
 )
 
 const (
-	formatVersion = 1
-	runSuffix     = ".json"
-	maxFileSize   = 4096
-	// recentRuns is how many complete runs of a command count, and are kept.
+	// recentRuns is how many complete runs of a command count for its size, and how many successful ones for its time.
 	recentRuns = 8
+	// longestRun, in seconds, bounds what a damaged file can claim.
+	longestRun = 10 * 365 * 24 * 60 * 60
 )
 
 // Run is what is remembered of one run.
@@ -56,8 +51,6 @@ func CommandKey(dir string, words []string) Key {
 func NameKey(name string) Key { return keyOf([]string{"name", name}) }
 
 const keyBytes = 16
-
-func isKey(name string) bool { return len(name) == 2*keyBytes }
 
 func keyOf(parts []string) Key {
 	hash := sha256.Sum256([]byte(strings.Join(parts, "\x00") + "\x00"))
@@ -88,21 +81,26 @@ func StateDir(getenv func(string) string) (string, error) {
 	return filepath.Join(state, "vramrun"), nil
 }
 
-// Peak is the highest recent peak under any of the keys, or 0. An incomplete
-// run can raise it, but says nothing without a complete one.
-func (h History) Peak(keys ...Key) int64 {
-	var peak int64
+// Recall returns what the runs under these keys teach. Either figure is 0 if it is unknown.
+//
+// The peak is the highest recent one under any key. An incomplete run can raise it, but says nothing without a complete one.
+// The typical time is the median of the recent successful runs under the first key that has any.
+func (h History) Recall(keys ...Key) (peak int64, typical time.Duration) {
 	known := false
 	for _, key := range keys {
-		recent, _ := h.read(key)
-		for _, run := range recent {
+		runs := read(filepath.Join(h.dir, string(key)), filepath.Join(h.dir, timesDir, string(key)))
+		for _, run := range sizing(runs) {
 			peak, known = max(peak, run.PeakBytes), known || run.Complete
+		}
+		if timed := timing(runs); typical == 0 && len(timed) > 0 {
+			slices.SortFunc(timed, func(a, b Run) int { return cmp.Compare(a.RanSeconds, b.RanSeconds) })
+			typical = time.Duration((timed[(len(timed)-1)/2].RanSeconds + timed[len(timed)/2].RanSeconds) / 2 * float64(time.Second))
 		}
 	}
 	if !known {
-		return 0
+		peak = 0
 	}
-	return peak
+	return peak, typical
 }
 
 // Booking is a peak with headroom, in a round figure.
@@ -111,59 +109,30 @@ func Booking(peak int64) int64 {
 	return (peak + max(peak/10, 256*units.MiB) + step - 1) / step * step
 }
 
-// read sorts a key's runs into those that count and those that no longer do.
-// An incomplete run stops counting when a later one went as high.
-func (h History) read(key Key) (recent, stale []Run) {
-	runs := readRuns(filepath.Join(h.dir, string(key)), Run.hasPeak)
-	slices.SortFunc(runs, newestFirst)
-	complete, highestIncomplete := 0, int64(0)
+// sizing returns the runs that count for the peak: the recent complete ones, and the highest
+// of the incomplete ones that came after each. It takes the runs newest first.
+func sizing(runs []Run) (kept []Run) {
+	complete := 0
 	for _, run := range runs {
-		if complete == recentRuns || !run.Complete && run.PeakBytes <= highestIncomplete {
-			stale = append(stale, run)
-			continue
-		}
-		if recent = append(recent, run); run.Complete {
-			complete++
-		} else {
-			highestIncomplete = run.PeakBytes
-		}
-	}
-	return recent, stale
-}
-
-func (r Run) hasPeak() bool { return r.PeakBytes > 0 && r.PeakBytes <= units.MaxBytes }
-
-func newestFirst(a, b Run) int { return cmp.Or(b.Ended.Compare(a.Ended), cmp.Compare(a.file, b.file)) }
-
-func readRuns(dir string, wanted func(Run) bool) (runs []Run) {
-	files, _ := os.ReadDir(dir) // unreadable is as good as empty
-	for _, file := range files {
-		if filepath.Ext(file.Name()) != runSuffix {
-			continue
-		}
-		if run, ok := readRun(filepath.Join(dir, file.Name())); ok && wanted(run) {
-			runs = append(runs, run)
+		switch last := len(kept) - 1; {
+		case complete == recentRuns || run.PeakBytes <= 0 || run.PeakBytes > units.MaxBytes:
+		case run.Complete:
+			kept, complete = append(kept, run), complete+1
+		case last < 0 || kept[last].Complete:
+			kept = append(kept, run)
+		case run.PeakBytes > kept[last].PeakBytes:
+			kept[last] = run
 		}
 	}
-	return runs
+	return kept
 }
 
-func readRun(path string) (Run, bool) {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return Run{}, false
+// timing returns the runs that count for the typical time. It takes the runs newest first.
+func timing(runs []Run) (kept []Run) {
+	for _, run := range runs {
+		if len(kept) < recentRuns && run.RanSeconds > 0 && run.RanSeconds <= longestRun {
+			kept = append(kept, run)
+		}
 	}
-	defer func() { _ = file.Close() }() // read-only
-	content := make([]byte, maxFileSize)
-	n, _ := unix.Read(int(file.Fd()), content)
-	run, ok := decode(content[:max(n, 0)])
-	run.file = path
-	return run, ok
-}
-
-// decode takes any version, since later ones keep the meaning of these fields.
-func decode(content []byte) (Run, bool) {
-	var run Run
-	err := json.Unmarshal(content, &run)
-	return run, err == nil && run.Version >= 1
+	return kept
 }

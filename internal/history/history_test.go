@@ -1,6 +1,8 @@
 package history
 
 import (
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,14 +17,14 @@ var train = CommandKey("/home/a", []string{"python", "train.py"})
 
 func record(t *testing.T, h History, key Key, gib int64, complete bool) {
 	t.Helper()
-	if err := h.Record(Run{Ended: time.Now(), PeakBytes: gib * units.GiB, Complete: complete}, key); err != nil {
+	if err := h.Record(rand.Text(), Run{Ended: time.Now(), PeakBytes: gib * units.GiB, Complete: complete}, key); err != nil {
 		t.Error(err)
 	}
 }
 
 func expectPeak(t *testing.T, h History, gib int64) {
 	t.Helper()
-	if got := h.Peak(train); got != gib*units.GiB {
+	if got, _ := h.Recall(train); got != gib*units.GiB {
 		t.Errorf("the peak is %s, want %d GiB", units.Bytes(got), gib)
 	}
 }
@@ -75,7 +77,7 @@ func TestItsSizeIsBounded(t *testing.T) {
 	for gib := range int64(100) {
 		record(t, h, train, 200-gib, false)
 	}
-	if keys, files := count(h.dir, "*"), count(h.dir, string(train), "*"); keys != mostKeys || files > mostFiles {
+	if keys, files := count(h.dir, "*"), count(h.dir, string(train), "*"); keys != mostKeys || files != 2 {
 		t.Errorf("%d keys, and %d files under one", keys, files)
 	}
 	expectPeak(t, h, 200)
@@ -83,32 +85,44 @@ func TestItsSizeIsBounded(t *testing.T) {
 
 func TestTypicalIsTheMedianOfRecentSuccesses(t *testing.T) {
 	h, sweep := History{t.TempDir()}, NameKey("sweep")
-	record(t, h, train, 20, true) // as an earlier release wrote it, with no time
+	record(t, h, train, 20, true) // a stored run may have no time
 	expect := func(want time.Duration, keys ...Key) {
 		t.Helper()
-		if got := h.Typical(keys...); got != want {
+		if _, got := h.Recall(keys...); got != want {
 			t.Errorf("typical is %v, want %v", got, want)
 		}
 	}
 	expect(0, train)
 	for _, seconds := range []float64{10, 3000, 30} {
-		if err := h.Record(Run{Ended: time.Now(), PeakBytes: units.GiB, Complete: true, RanSeconds: seconds}, train); err != nil {
+		if err := h.Record(rand.Text(), Run{Ended: time.Now(), PeakBytes: units.GiB, Complete: true, RanSeconds: seconds}, train); err != nil {
 			t.Fatal(err)
 		}
 	}
 	expect(30*time.Second, sweep, train)
 
 	// Runs with no peak change the time, and nothing else.
-	for range mostFiles {
-		if err := h.RecordTime(time.Now(), time.Minute, train, sweep); err != nil {
+	for range 4 * recentRuns {
+		if err := h.Record(rand.Text(), Run{Ended: time.Now(), RanSeconds: 60}, train, sweep); err != nil {
 			t.Fatal(err)
 		}
 	}
 	expect(time.Minute, train)
 	expectPeak(t, h, 20)
-	if peak, files := h.Peak(sweep), count(h.dir, timesDir, string(train), "*"); peak != 0 || files != recentRuns {
+	peak, _ := h.Recall(sweep)
+	if files := count(h.dir, timesDir, string(train), "*"); peak != 0 || files != recentRuns {
 		t.Errorf("times alone gave a peak of %d, and left %d files", peak, files)
 	}
+}
+
+func TestAJobThatRecordsTwiceCountsOnce(t *testing.T) {
+	h := History{t.TempDir()}
+	record(t, h, train, 20, true)
+	for range recentRuns {
+		if err := h.Record("0123456789ab", Run{Ended: time.Now(), PeakBytes: units.GiB, Complete: true}, train); err != nil {
+			t.Fatal(err)
+		}
+	}
+	expectPeak(t, h, 20)
 }
 
 func TestWordsAreNotRunTogether(t *testing.T) {
@@ -128,7 +142,7 @@ func TestTheReleasedFormatStillOpens(t *testing.T) {
 		t.Fatal(err)
 	}
 	expectPeak(t, h, 10)
-	if got := h.Peak(NameKey("sweep")); got != 12*units.GiB {
+	if got, _ := h.Recall(NameKey("sweep")); got != 12*units.GiB {
 		t.Errorf("the name's peak is %d", got)
 	}
 }
@@ -142,15 +156,20 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte(`{"version":1,"peak_bytes":9223372036854775807}`))
 	f.Add([]byte(`{"version":1,"peak_bytes":-1}`))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		if run, ok := decode(content); ok && run.hasPeak() && (run.PeakBytes <= 0 || Booking(run.PeakBytes) <= run.PeakBytes) {
-			t.Errorf("a peak of %d books %d", run.PeakBytes, Booking(run.PeakBytes))
+		h := History{t.TempDir()}
+		dir := filepath.Join(h.dir, string(train))
+		if err := errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, "a.json"), content, 0o600)); err != nil {
+			t.Fatal(err)
+		}
+		if peak, typical := h.Recall(train); peak < 0 || Booking(peak) <= peak || typical < 0 {
+			t.Errorf("a peak of %d books %d, and takes %v", peak, Booking(peak), typical)
 		}
 	})
 }
 
 func TestStoredRunTimesOpen(t *testing.T) {
 	h := History{dir: "../../testdata/formats/history-1-times/vramrun/history"}
-	if got := h.Typical(NameKey("prepare")).Round(time.Millisecond); got != 1002*time.Millisecond {
+	if _, got := h.Recall(NameKey("prepare")); got.Round(time.Millisecond) != 1002*time.Millisecond {
 		t.Errorf("the typical time is %v", got)
 	}
 }

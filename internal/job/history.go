@@ -24,16 +24,31 @@ func (s Spec) historyKeys() []history.Key {
 	return keys
 }
 
+// recall returns what the job's history gives: a peak for --mem auto, and a run time for the queue.
+func (s Spec) recall() (int64, time.Duration, error) {
+	h, err := history.Locate(os.Getenv)
+	if err != nil {
+		return 0, 0, err
+	}
+	timeout := diskTimeout
+	if !s.MemAuto {
+		timeout /= 4 // only an estimate is at stake
+	}
+	var peak int64
+	var typical time.Duration
+	if err := homeDisk.start(timeout, func() error { peak, typical = h.Recall(s.historyKeys()...); return nil })(); err != nil {
+		return 0, 0, err
+	}
+	return peak, typical, nil
+}
+
 // withHistory returns the Spec with what the queue and --mem auto need of earlier runs.
 func (s Spec) withHistory(v *voice.Voice) Spec {
-	h, err := history.Locate(os.Getenv)
-	if err == nil {
-		s.Typical = h.Typical(s.historyKeys()...)
-	}
-	if !s.MemAuto {
+	peak, typical, err := s.recall()
+	if s.Typical = typical; !s.MemAuto {
 		return s
 	}
-	switch s.RecalledPeak = s.OwnPeak(); {
+	switch s.RecalledPeak = peak; {
 	case s.RecalledPeak > 0:
 		v.Explain("-m auto is %s, from a highest recent peak of %s", s.Request().Mem, units.Bytes(s.RecalledPeak))
 	case s.LikePeak > 0:
@@ -49,11 +64,8 @@ func (s Spec) withHistory(v *voice.Voice) Spec {
 
 // OwnPeak is what the job's history gives --mem auto, or 0.
 func (s Spec) OwnPeak() int64 {
-	h, err := history.Locate(os.Getenv)
-	if err != nil {
-		return 0
-	}
-	return h.Peak(s.historyKeys()...)
+	peak, _, _ := s.recall()
+	return peak
 }
 
 // highestPeak is the most that the job was seen to hold on one of its own GPUs.
@@ -70,36 +82,22 @@ func (r Result) MeasuredInFull() bool {
 	return r.succeeded() && !r.refused && !r.strayed && r.knownPeaks() != nil && isUse(r.highestPeak())
 }
 
-// historyObserver adds the run to the history, if it has anything to teach.
-func historyObserver(v *voice.Voice) Observer {
-	return Observer{Ended: func(r Result) {
-		if err := remember(r); err != nil && r.Spec.MemAuto {
-			v.WarnOnce("history", "-m auto cannot learn from this run: %v", err)
-		}
-	}}
-}
-
-func remember(r Result) error {
+// remember begins to add the run to the history, if it has anything to teach, and returns what waits for that.
+func remember(r Result) (wait func() error) {
 	// A moment's run is not worth a file for its time alone.
 	const shortestTimed = 500 * time.Millisecond
 	run := history.Run{Ended: time.Now(), PeakBytes: r.highestPeak(), Complete: r.MeasuredInFull()}
-	timeAlone := r.succeeded() && !run.Complete && r.Ran >= shortestTimed && len(r.Booking.Shares) > 0
-	if run.PeakBytes == 0 && !timeAlone {
-		return nil
-	}
-	h, err := history.Locate(os.Getenv)
-	if err != nil {
-		return err
-	}
-	keys := r.Spec.historyKeys()
-	if run.Complete {
+	if run.Complete || r.succeeded() && r.Ran >= shortestTimed && len(r.Booking.Shares) > 0 {
 		run.RanSeconds = report.Seconds(r.Ran)
 	}
-	if run.PeakBytes > 0 {
-		err = h.Record(run, keys...)
+	if run.PeakBytes == 0 && run.RanSeconds == 0 {
+		return func() error { return nil }
 	}
-	if err == nil && timeAlone {
-		err = h.RecordTime(run.Ended, r.Ran.Round(time.Millisecond), keys...)
-	}
-	return err
+	return homeDisk.start(diskTimeout, func() error {
+		h, err := history.Locate(os.Getenv)
+		if err != nil {
+			return err
+		}
+		return h.Record(r.Spec.ID, run, r.Spec.historyKeys()...)
+	})
 }

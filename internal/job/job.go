@@ -44,7 +44,7 @@ func runAs(ctx context.Context, id string, options cli.Options, usage error, v *
 	spec, specErr := resolve(id, options, g)
 	files, filesErr := openOutputs(spec, v)
 	r.prepareWatchdog(files)
-	r.observers = append(observers{historyObserver(v), r.usageObserver(spec), files.observer()}, more...)
+	r.observers = append(observers{r.usageObserver(spec), files.observer()}, more...)
 	r.observers = append(r.observers, r.notifyObserver(spec)) // last, since its end may wait
 
 	mistakes := multierror.Append(nil, usage, specErr, g.mistake(), filesErr)

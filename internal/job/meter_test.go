@@ -51,13 +51,12 @@ func TestTheMeterSortsEachSecond(t *testing.T) {
 func TestALongJobIsRecordedInParts(t *testing.T) {
 	spec := Spec{ID: "0123456789ab", Options: cli.Options{LedgerDir: t.TempDir()}}
 	t.Setenv("VRAMRUN_JOB", "")
-	job := &tracker{progress: progress{result: Result{Spec: spec, Began: time.Now().Add(-61 * time.Minute)}}}
-	write := usageWriter(spec, job)
-	for _, final := range []bool{false, false, true} {
-		if final {
-			job.result.Ran, job.result.Outcome, job.ended = 90*time.Minute, report.Finished, time.Now()
+	p, write := progress{result: Result{Spec: spec, Began: time.Now().Add(-90 * time.Minute)}}, usageWriter(spec)
+	for _, minutes := range []time.Duration{59, 61, 62, 90} {
+		if p.result.Ran = minutes * time.Minute; minutes == 90 {
+			p.result.Outcome = report.Finished
 		}
-		if _, err := write(final); err != nil {
+		if err := write(p); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -68,16 +67,21 @@ func TestALongJobIsRecordedInParts(t *testing.T) {
 	}
 }
 
-func TestADiskThatHangsHoldsNothingUp(t *testing.T) {
-	t.Parallel()
-	s := newAutosaver(func(bool) (time.Duration, error) {
-		<-t.Context().Done()
-		return time.Hour, nil
-	})
-	for range 3 {
-		s.saveSoon()
+func TestAStalledDiskIsWaitedForOnce(t *testing.T) {
+	var d disk
+	answer := make(chan struct{})
+	stalled := d.start(time.Millisecond, func() error { <-answer; return nil })
+	if stalled() == nil {
+		t.Error("work that never ended passed for done")
 	}
-	if err := s.end()(); err == nil {
-		t.Error("a write that never ended passed for done")
+	notNow := func() error { t.Error("work ran beside work that is stalled"); return nil }
+	d.startIfIdle(notNow)
+	if d.start(time.Hour, notNow)() == nil {
+		t.Error("work that never began passed for done")
+	}
+	close(answer)
+	<-d.last.done
+	if err := d.start(time.Hour, func() error { return nil })(); err != nil {
+		t.Errorf("the disk answers again, but: %v", err)
 	}
 }

@@ -19,8 +19,12 @@ import (
 	"vramrun/watch"
 )
 
-// longestPart is when a running job begins a new usage record, so that --since can tell its hours apart.
-const longestPart = time.Hour
+const (
+	// longestPart is when a running job begins a new usage record, so that --since can tell its hours apart.
+	longestPart = time.Hour
+	// saveDelay leaves the processors to a command that is starting. One that is over by then is written only once.
+	saveDelay = 5 * time.Millisecond
+)
 
 // progress is what is known of a job so far.
 type progress struct {
@@ -31,25 +35,33 @@ type progress struct {
 	meter         meter
 }
 
-// tracker follows a job for its two autosavers.
+// tracker follows a job, and saves its records now and then, so that a killed job's are nearly whole.
 type tracker struct {
 	mu sync.Mutex
 	progress
+	timer                *time.Timer
+	writeUsage, writeJob func(progress) error
 }
 
-func (t *tracker) change(change func(*progress)) {
+// change saves the change soon, and never waits for a disk.
+func (t *tracker) change(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	change(&t.progress)
+	change()
+	if t.timer == nil {
+		t.timer = time.AfterFunc(saveDelay, t.save)
+	} else {
+		t.timer.Reset(saveDelay)
+	}
 }
 
-// now returns a copy, whose times reach up to this moment.
-func (t *tracker) now() progress {
+// save writes drafts whose times reach up to this moment. If one fails, the next tries again, and the final write tells.
+func (t *tracker) save() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p := t.progress
 	if !p.ended.IsZero() {
-		return p
+		return
 	}
 	p.ended, p.result.peaks, p.meter.gpus = time.Now(), maps.Clone(p.result.peaks), slices.Clone(p.meter.gpus)
 	if p.started() {
@@ -57,40 +69,45 @@ func (t *tracker) now() progress {
 	} else {
 		p.result.Booking.Waited = p.ended.Sub(p.queued)
 	}
-	return p
+	sharedDisk.startIfIdle(func() error { return t.writeUsage(p) })
+	homeDisk.startIfIdle(func() error { return t.writeJob(p) })
+	t.timer.Reset(p.writeAgain())
 }
 
-// usageObserver keeps the job's records for --usage and --history.
+// usageObserver keeps the job's records for --usage, --history and --mem auto.
 func (r runner) usageObserver(spec Spec) Observer {
 	if spec.DryRun || len(spec.Command) == 0 {
 		return Observer{}
 	}
-	t := &tracker{progress: progress{result: Result{Spec: spec}}}
-	shared, own := newAutosaver(usageWriter(spec, t)), newAutosaver(jobWriter(t))
-	changeAndSave := func(change func(*progress)) {
-		t.change(change)
-		shared.saveSoon()
-		own.saveSoon()
-	}
+	t := &tracker{progress: progress{result: Result{Spec: spec}}, writeUsage: usageWriter(spec), writeJob: jobWriter()}
 	return Observer{
-		Queued: func() { changeAndSave(func(p *progress) { p.queued = time.Now() }) },
+		Queued: func() { t.change(func() { t.queued = time.Now() }) },
 		Started: func(soFar Result, _ *launch.Process) {
 			soFar.peaks = map[string]int64{}
-			changeAndSave(func(p *progress) { p.result, p.meter = soFar, newMeter(soFar.Booking.Shares, spec.Interval) })
+			t.change(func() { t.result, t.meter = soFar, newMeter(soFar.Booking.Shares, spec.Interval) })
 		},
-		Sampled: func(_ watch.Job, sample watch.Sample) { t.change(func(p *progress) { p.observe(sample) }) },
+		Sampled: func(_ watch.Job, sample watch.Sample) {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			t.observe(sample)
+		},
 		Found: func(soFar Result) {
-			changeAndSave(func(p *progress) {
-				p.result.findings, p.result.unmeasured = slices.Clone(soFar.findings), soFar.unmeasured
-			})
+			t.change(func() { t.result.findings, t.result.unmeasured = slices.Clone(soFar.findings), soFar.unmeasured })
 		},
 		Ended: func(result Result) {
-			t.change(func(p *progress) { p.result, p.ended = result, time.Now() })
-			awaitShared, awaitOwn := shared.end(), own.end()
-			if err := awaitShared(); err != nil {
+			t.mu.Lock()
+			t.result, t.ended = result, time.Now()
+			p := t.progress
+			t.mu.Unlock()
+			awaitUsage := sharedDisk.start(diskTimeout, func() error { return t.writeUsage(p) })
+			awaitJob := homeDisk.start(diskTimeout, func() error { return t.writeJob(p) })
+			if err := remember(result)(); err != nil && spec.MemAuto {
+				r.voice.WarnOnce("history", "-m auto cannot learn from this run: %v", err)
+			}
+			if err := awaitUsage(); err != nil {
 				r.voice.Explain("--usage may miss this job, since it cannot be recorded in %s: %v", usage.At(spec.LedgerDir).Dir(), err)
 			}
-			if err := awaitOwn(); err != nil {
+			if err := awaitJob(); err != nil {
 				r.voice.Explain("--history may miss this job, since it cannot be recorded: %v", err)
 			}
 		},
@@ -143,27 +160,25 @@ func anyRecords(ledgerDir string, ids []string) bool {
 	})
 }
 
-// usageWriter returns an autosaver's function for the record that every user can read.
-func usageWriter(spec Spec, t *tracker) func(final bool) (time.Duration, error) {
+// usageWriter returns what writes the record that every user can read.
+func usageWriter(spec Spec) func(progress) error {
 	writer, outer := usage.At(spec.LedgerDir).Writer(), sync.OnceValue(func() []string { return outerJobs(spec) })
 	var earlier usage.Record // the sum of the parts that are final, or that an outer job has counted
-	return func(final bool) (time.Duration, error) {
-		p := t.now()
+	return func(p progress) error {
 		total := p.usage()
-		refused := p.result.Outcome == report.Failed && p.queued.IsZero()
-		if refused || p.withdrawn() || anyRecords(spec.LedgerDir, outer()) {
-			writer.Erase()
-			earlier = total
-			return p.writeAgain(), nil
-		}
 		part := total.After(earlier)
-		final = final || part.Ran >= longestPart
-		err := writer.Write(part, final)
-		if final {
-			earlier = total
-			return 0, err
+		switch refused := p.result.Outcome == report.Failed && p.queued.IsZero(); {
+		case refused || p.withdrawn() || anyRecords(spec.LedgerDir, outer()):
+			writer.Erase()
+		case p.result.Outcome == "" && part.Ran < longestPart:
+			return writer.Draft(part)
+		default:
+			if err := writer.Append(part); err != nil {
+				return err
+			}
 		}
-		return p.writeAgain(), err
+		earlier = total
+		return nil
 	}
 }
 
@@ -177,29 +192,31 @@ func (p progress) usage() usage.Record {
 	return record
 }
 
-// jobWriter returns an autosaver's function for the record that only the user can read.
-func jobWriter(t *tracker) func(final bool) (time.Duration, error) {
-	var writer *usage.JobWriter
+// jobWriter returns what writes the record that only the user can read.
+func jobWriter() func(progress) error {
+	var writer *usage.Writer[usage.Job]
 	var host, log string
-	return func(bool) (time.Duration, error) {
+	return func(p progress) error {
 		if writer == nil {
 			state, err := history.StateDir(os.Getenv)
 			if err != nil {
-				return longestPart, err
+				return err
 			}
 			host, _ = os.Hostname() // Linux always has one
 			writer, log = usage.JobsIn(state, host).Writer(), proc.LogOf(os.Getpid())
-		}
-		p := t.now()
-		if p.withdrawn() {
-			writer.Erase()
-			return longestPart, nil
 		}
 		job := p.job()
 		if job.Host = host; job.Batch == nil || p.started() || p.result.Outcome != report.Cancelled {
 			job.Log = report.Known(log) // a cancelled batch removes the logs of its waiting lines
 		}
-		return p.writeAgain(), writer.Write(job)
+		switch {
+		case p.withdrawn():
+			writer.Erase()
+			return nil
+		case job.Outcome == "":
+			return writer.Draft(job)
+		}
+		return writer.Append(job)
 	}
 }
 

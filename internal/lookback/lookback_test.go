@@ -18,7 +18,7 @@ func TestSinceCountsThePartInside(t *testing.T) {
 	whole.Ran, whole.Idle = 4*time.Hour, time.Hour
 	gaveUp := usage.Record{Job: "b", Began: began, Waited: 2 * time.Hour}
 	for _, record := range []usage.Record{busy, whole.After(busy), gaveUp} {
-		if err := records.Writer().Write(record, true); err != nil {
+		if err := records.Writer().Append(record); err != nil {
 			t.Fatal(err)
 		}
 	}

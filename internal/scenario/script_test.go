@@ -46,6 +46,7 @@ var conditions = map[string]func() bool{
 	"namespaces":  canUnshare,
 	"host-pids":   proc.InHostNamespace,
 	"real-driver": func() bool { _, err := os.Stat("/dev/nvidiactl"); return err == nil },
+	"fuse":        func() bool { return exec.Command("unshare", "--mount", "sh", "-c", ": <>/dev/fuse").Run() == nil },
 }
 
 func canUnshare() bool {

@@ -207,7 +207,7 @@ func TestASoakLeavesNothingBehind(t *testing.T) {
 	// What a kill leaves half made is swept by a later job, once it is too old to be in use.
 	litter := func() []string {
 		return slices.DeleteFunc(filesIn(m.LedgerDir, temporary, m.Path("out"), m.Path(".home")), func(path string) bool {
-			return filepath.Base(path)[0] != '.' && (strings.HasSuffix(path, ".json") || strings.HasSuffix(path, ".so") || strings.HasSuffix(path, "/current.log") || strings.Contains(path, "/vramrun/jobs-"))
+			return filepath.Base(path)[0] != '.' && (strings.HasSuffix(path, ".json") || strings.HasSuffix(path, ".so") || strings.Contains(path, "/.usage-") || strings.Contains(path, "/vramrun/jobs-"))
 		})
 	}
 	for _, path := range litter() {

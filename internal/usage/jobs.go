@@ -12,14 +12,14 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"vramrun/internal/fileutil"
 )
 
 const (
 	jobVersion = 1
 	// jobsSize holds over 10,000 jobs.
 	jobsSize = 8 << 20
-	// jobSpare is room for a job's outcome, its peak and a few findings.
-	jobSpare = 96
 	// silence is how long a job on another machine goes unheard before it is taken for killed.
 	silence = 10 * time.Minute
 	// OutcomeKilled is the outcome of a job whose vramrun did not live to give one.
@@ -59,6 +59,11 @@ type storedJob struct {
 	Job
 }
 
+func (job Job) encode() []byte {
+	body, _ := json.Marshal(storedJob{jobVersion, job}) // it has nothing that JSON can't hold
+	return body
+}
+
 // Jobs is a user's own record of jobs, on all the machines that share a home directory.
 type Jobs struct{ dir, host string }
 
@@ -68,26 +73,11 @@ func JobsIn(stateDir, host string) Jobs {
 	return Jobs{filepath.Join(stateDir, fmt.Sprint("jobs-", os.Geteuid())), host}
 }
 
-// JobWriter keeps one Job. It is not safe for concurrent use.
-type JobWriter struct{ entry entry }
-
-// Writer touches nothing before the first write.
-func (j Jobs) Writer() *JobWriter {
+// Writer is for one job.
+func (j Jobs) Writer() *Writer[Job] {
 	// Each machine has its own file, since appends over NFS can overwrite one another.
-	return &JobWriter{entry{log: log{openDir: j.openOrMake, current: "on-" + url.PathEscape(j.host), mode: 0o600, size: jobsSize}, spare: jobSpare}}
+	return &Writer[Job]{log: log{openDir: j.openOrMake, current: "on-" + url.PathEscape(j.host), mode: 0o600, size: jobsSize}}
 }
-
-// Write replaces what was written before. It is final once the job has an Outcome.
-func (w *JobWriter) Write(job Job) error {
-	body, err := json.Marshal(storedJob{jobVersion, job})
-	if err != nil {
-		return err
-	}
-	return w.entry.write(body, job.Outcome != "")
-}
-
-// Erase takes the job back.
-func (w *JobWriter) Erase() { w.entry.erase() }
 
 func (j Jobs) open() (int, error) {
 	return unix.Open(j.dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
@@ -97,26 +87,10 @@ func (j Jobs) openOrMake() (int, error) {
 	if dir, err := j.open(); !errors.Is(err, unix.ENOENT) {
 		return dir, err
 	}
-	if err := makePrivate(j.dir); err != nil {
+	if err := fileutil.MakePrivate(j.dir); err != nil {
 		return -1, err
 	}
 	return j.open()
-}
-
-// makePrivate makes a directory and its parents, whatever the umask.
-func makePrivate(dir string) error {
-	err := unix.Mkdir(dir, 0o700)
-	if errors.Is(err, unix.ENOENT) {
-		if err = makePrivate(filepath.Dir(dir)); err == nil {
-			err = unix.Mkdir(dir, 0o700)
-		}
-	}
-	if errors.Is(err, unix.EEXIST) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return unix.Chmod(dir, 0o700)
 }
 
 // Ended returns the jobs that have ended, in that order.
@@ -127,22 +101,23 @@ func (j Jobs) Ended(now time.Time) (jobs []Job, unread []Unread, err error) {
 	} else if err != nil {
 		return nil, nil, fmt.Errorf("cannot read your jobs in %s: %w", j.dir, err)
 	}
-	defer func() { _ = unix.Close(dir) }() // read-only
+	defer unix.Close(dir)
 
-	// A job has two lines for the moment in which its own moves.
+	// Of a job's records, one with an outcome wins, and then the latest.
 	latest, live := map[string]Job{}, map[string]bool{}
-	r := newReader(jobsSize, func(body []byte, state State) bool {
+	unread = newReader(jobsSize, func(body []byte, state State) bool {
 		job, ok := decodeJob(body)
-		switch {
-		case !ok:
-		case state == Live, state == Killed && job.Host != j.host && now.Sub(job.EndedAt) < silence: // its lock may not reach this far
-			live[job.ID] = true
-		case state == Final, latest[job.ID].Outcome == "":
+		if !ok {
+			return false
+		}
+		// The lock of a job on another machine may not reach this far.
+		live[job.ID] = live[job.ID] || state == Live || job.Host != j.host && now.Sub(job.EndedAt) < silence
+		other := latest[job.ID]
+		if ended := job.Outcome != ""; ended && other.Outcome == "" || ended == (other.Outcome != "") && !job.EndedAt.Before(other.EndedAt) {
 			latest[job.ID] = job
 		}
-		return ok
-	})
-	r.readDir(dir, j.dir)
+		return true
+	}).readDir(dir, j.dir)
 	for id, job := range latest {
 		if job.Outcome != "" || !live[id] {
 			job.Outcome = cmp.Or(job.Outcome, OutcomeKilled)
@@ -150,7 +125,7 @@ func (j Jobs) Ended(now time.Time) (jobs []Job, unread []Unread, err error) {
 		}
 	}
 	slices.SortFunc(jobs, func(a, b Job) int { return cmp.Or(a.EndedAt.Compare(b.EndedAt), cmp.Compare(a.ID, b.ID)) })
-	return jobs, r.unread, nil
+	return jobs, unread, nil
 }
 
 // decodeJob takes any version, since later ones keep the meaning of these fields.

@@ -1,29 +1,35 @@
-// Package usage stores what jobs came to: each user's GPU time, which everybody
-// may read, and each user's ended jobs, which nobody else may.
+// Package usage stores what jobs came to, in two logs for each user: GPU time, which
+// everybody may read, and ended jobs, which nobody else may.
 //
-// Both are logs: a directory of one user's files, with a line for each record. A job
-// appends its line, and then rewrites it now and then, so a kill or a power cut loses
-// little. Nobody waits for a lock, and nothing is synced. Others' files are only data.
+// A log is a directory of files, with a line for each record. A final record is appended, and never changed.
+// Until then the job keeps a draft in a locked file of its own, which stays if the job is killed.
+// Nobody waits for a lock, and nothing is synced. Others' files are only data.
 package usage
 
 import (
+	"bytes"
 	"cmp"
-	"crypto/rand"
-	"errors"
-	"io/fs"
-	"os"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math/rand/v2"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"vramrun/internal/fileutil"
 )
 
 const (
 	logSuffix = ".log"
+	// draftPrefix sorts before the names of the other files, which a reader relies on.
+	draftPrefix = "active-"
+	// draftLock is the byte of a draft that its job keeps locked.
+	draftLock = 1
 	// A file is put aside at this part of the log's size, and the oldest go whole.
 	filesPerLog = 16
-	// mostFiles is for a home directory that many machines or containers write to.
-	mostFiles = 1000
+	// leastCost is what the smallest file counts as, so that a log's size also bounds the number of its files.
+	leastCost = 512
 )
 
 // log is where one user's records of one kind go.
@@ -36,94 +42,117 @@ type log struct {
 	size    int64
 }
 
-// openCurrent opens the file to append to. Only whoever begins a new one lists the directory.
-func (l log) openCurrent() (fd int, err error) {
-	dir, err := l.openDir()
-	if err != nil {
-		return -1, err
-	}
-	defer func() { _ = unix.Close(dir) }() // read-only
-	const flags = unix.O_WRONLY | unix.O_APPEND | unix.O_CREAT
-	name := l.current + logSuffix
-	fd, stat, err := openRegular(dir, name, flags, l.mode)
-	if err == nil && stat.Size >= l.size/filesPerLog {
-		_ = unix.Close(fd) // nothing was written
-		// If jobs race here, one puts a small file aside, or adds to the full one. Neither loses a record.
-		_ = unix.Renameat(dir, name, dir, l.current+"-"+rand.Text()[:12]+logSuffix)
-		fd, stat, err = openRegular(dir, name, flags, l.mode)
-	}
-	if err != nil {
-		return -1, err
-	}
-	if stat.Mode&^unix.S_IFMT != l.mode {
-		_ = unix.Fchmod(fd, l.mode) // whatever the umask; a reader tells if it failed
-	}
-	if stat.Size == 0 {
-		l.prune(dir)
-	}
-	return fd, nil
+// encodeLine gives "CRC32 LOCK BODY". The lock is 0 for a final record.
+func encodeLine(lock int, body []byte) []byte {
+	summed := fmt.Appendf(nil, "%08x %s", lock, body)
+	return fmt.Appendf(nil, "%08x %s\n", crc32.ChecksumIEEE(summed), summed)
 }
 
-// prune removes the oldest files, and leaves room for the current one to grow.
-func (l log) prune(dir int) {
-	type file struct {
-		name string
-		stat unix.Stat_t
-	}
-	names, _ := listLogs(dir) // the next new file tries again
-	var files []file
-	for _, name := range names {
-		if f := (file{name: name}); name != l.current+logSuffix && unix.Fstatat(dir, name, &f.stat, unix.AT_SYMLINK_NOFOLLOW) == nil {
-			files = append(files, f)
+// Writer keeps one job's records. It touches nothing before the first write, and is not safe for concurrent use.
+type Writer[R interface{ encode() []byte }] struct {
+	log log
+	// draft is the name of the open file fd, or empty.
+	draft string
+	fd    int
+}
+
+// Draft replaces the job's draft.
+func (w *Writer[R]) Draft(record R) error {
+	var stat unix.Stat_t
+	if w.draft == "" || unix.Fstat(w.fd, &stat) != nil || stat.Nlink == 0 {
+		w.Erase()
+		name := fmt.Sprintf("%s%016x%s", draftPrefix, rand.Uint64(), logSuffix)
+		err := w.log.in(func(dir int) (err error) {
+			if rand.N(256) == 0 { // in case every job is killed, and none appends
+				w.log.prune(dir)
+			}
+			w.fd, stat, err = w.log.open(dir, name, unix.O_EXCL)
+			return err
+		})
+		if err != nil {
+			return err
 		}
+		w.draft = name
+		_ = unix.FcntlFlock(uintptr(w.fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: draftLock, Len: 1}) // else it passes for a killed job's
 	}
-	slices.SortFunc(files, func(a, b file) int { return cmp.Compare(b.stat.Mtim.Nano(), a.stat.Mtim.Nano()) })
-	room := l.size - l.size/filesPerLog
-	for i, f := range files {
-		if room -= f.stat.Size; room < 0 || i+1 >= mostFiles {
-			_ = unix.Unlinkat(dir, f.name, 0) // another job may have been quicker
-		}
-	}
+	// Blank lines cover the rest of a longer draft. Writing in place works on a full disk too.
+	line := encodeLine(draftLock, record.encode())
+	_, err := unix.Pwrite(w.fd, append(line, bytes.Repeat([]byte{'\n'}, max(0, int(stat.Size)-len(line)))...), 0)
+	return err
 }
 
-var errTooManyFiles = errors.New("it has too many files")
-
-// listLogs returns the names of a directory's files of records, as far as it gets.
-func listLogs(dir int) ([]string, error) {
-	fd, err := unix.Openat(dir, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	file := os.NewFile(uintptr(fd), ".")
-	defer file.Close()
-	names, _ := file.Readdirnames(2 * mostFiles) // an empty directory is an error too
-	if len(names) == 2*mostFiles {
-		err = errTooManyFiles
-	}
-	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, logSuffix) }), err
-}
-
-var errIrregular = errors.New("it is not a plain file")
-
-// openRegular opens a plain file, without following a link or waiting on a FIFO or a lease.
-func openRegular(dir int, name string, flags int, mode uint32) (fd int, stat unix.Stat_t, err error) {
-	fd, err = unix.Openat(dir, name, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, mode)
-	if errors.Is(err, unix.ELOOP) {
-		return -1, stat, errIrregular
-	} else if err != nil {
-		return -1, stat, err
-	}
-	if err = unix.Fstat(fd, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
-		_ = unix.Close(fd) // nothing was written
-		return -1, stat, cmp.Or(err, errIrregular)
-	}
-	return fd, stat, nil
-}
-
-// cause drops the path that an error repeats.
-func cause(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
+// Append adds a final record in place of the draft. If that fails, the draft takes the record.
+func (w *Writer[R]) Append(record R) error {
+	// The first newline ends whatever a full disk or a power cut has left of the line before.
+	err := w.log.in(func(dir int) error { return w.log.append(dir, append([]byte{'\n'}, encodeLine(0, record.encode())...)) })
+	if err == nil {
+		w.Erase()
+	} else if w.draft != "" {
+		_ = w.Draft(record) // the first error tells enough
 	}
 	return err
+}
+
+// Erase removes the draft.
+func (w *Writer[R]) Erase() {
+	if w.draft != "" {
+		_ = w.log.in(func(dir int) error { return unix.Unlinkat(dir, w.draft, 0) }) // else it passes for a killed job's
+		_ = unix.Close(w.fd)
+		w.draft = ""
+	}
+}
+
+func (l log) in(work func(dir int) error) error {
+	dir, err := l.openDir()
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	return work(dir)
+}
+
+func (l log) open(dir int, name string, flags int) (int, unix.Stat_t, error) {
+	fd, stat, err := fileutil.OpenRegular(dir, name, unix.O_WRONLY|unix.O_CREAT|flags)
+	if err == nil && stat.Mode&^unix.S_IFMT != l.mode {
+		_ = unix.Fchmod(fd, l.mode) // a reader tells if it failed
+	}
+	return fd, stat, err
+}
+
+func (l log) append(dir int, text []byte) error {
+	name := l.current + logSuffix
+	fd, stat, err := l.open(dir, name, unix.O_APPEND)
+	if err != nil {
+		return err
+	}
+	n, err := unix.Write(fd, text)
+	if err = cmp.Or(err, unix.Close(fd)); err == nil && n < len(text) {
+		return io.ErrShortWrite
+	}
+	if stat.Size >= l.size/filesPerLog {
+		// If jobs race here, one puts a small file aside, or adds to the full one. Neither loses a record.
+		_ = unix.Renameat(dir, name, dir, fmt.Sprintf("%s-%016x%s", l.current, rand.Uint64(), logSuffix))
+	} else if stat.Size == 0 {
+		l.prune(dir)
+	}
+	return err
+}
+
+// prune removes the oldest files, and leaves room for the current one to grow. A live job writes its draft again.
+func (l log) prune(dir int) {
+	names, _ := list(dir, -1) // the next new file tries again
+	stats := map[string]unix.Stat_t{}
+	for _, name := range names {
+		var stat unix.Stat_t
+		_ = unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW) // if it has gone, it comes last
+		stats[name] = stat
+	}
+	modified := func(name string) int64 { return unix.TimespecToNsec(stats[name].Mtim) }
+	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(modified(b), modified(a)) })
+	room := l.size - l.size/filesPerLog
+	for _, name := range names {
+		if room -= max(stats[name].Size, leastCost); room < 0 && name != l.current+logSuffix {
+			_ = unix.Unlinkat(dir, name, 0) // another job may have been quicker
+		}
+	}
 }

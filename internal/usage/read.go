@@ -4,12 +4,17 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"vramrun/internal/fileutil"
 	"vramrun/internal/voice"
 )
 
@@ -34,105 +39,106 @@ type Unread struct {
 
 // reader reads one user's log, in a time that is bounded whatever is there.
 type reader struct {
-	// visit reports whether it understood the record.
+	// visit reports whether it understood the record. It may be given one twice.
 	visit func(body []byte, state State) bool
 	// owner, if set, is whose a file must be. A hard link to another user's would count that user twice.
 	owner *uint32
 	// bytesLeft is what may still be read.
 	bytesLeft int64
-	unread    []Unread
-
-	seen   map[uint64]bool
-	noted  map[string]bool
-	buffer []byte
+	// sizes has the files that were read without a fault, by inode.
+	sizes map[uint64]int64
 }
 
-// newReader allows for twice the log's size, since pruning comes after growth.
+// newReader allows for more than the log's size, since pruning comes after growth, and some files are read twice.
 func newReader(size int64, visit func([]byte, State) bool) *reader {
-	return &reader{visit: visit, bytesLeft: 2 * size, seen: map[uint64]bool{}, noted: map[string]bool{}}
+	return &reader{visit: visit, bytesLeft: 3 * size, sizes: map[uint64]int64{}}
 }
 
-func (r *reader) note(path string, err error) {
-	if !errors.Is(err, fs.ErrNotExist) && !r.noted[path] {
-		r.unread, r.noted[path] = append(r.unread, Unread{path, cause(err).Error()}), true
-	}
-}
+var errTooLarge = errors.New("it is more than vramrun keeps for one user")
 
-// readDir lists the directory twice, since a file may be put aside meanwhile.
-func (r *reader) readDir(dir int, path string) {
+// readDir reads the drafts first, so that it finds the final record of a job that ends meanwhile.
+// It goes round twice, since a file may have been put aside, or have been read in the middle of a write.
+func (r *reader) readDir(dir int, path string) (unread []Unread) {
 	for range 2 {
-		names, err := listLogs(dir)
-		if err != nil {
-			r.note(path, err)
+		names, err := list(dir, int(max(r.bytesLeft, 0)/leastCost)+1)
+		if unread = nil; err != nil {
+			unread = []Unread{{path, err.Error()}}
 		}
 		for _, name := range names {
-			if err := r.readFile(dir, name); err != nil {
-				r.note(filepath.Join(path, name), err)
+			if err := r.readFile(dir, name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				unread = append(unread, Unread{filepath.Join(path, name), err.Error()})
 			}
 		}
 	}
+	return unread
+}
+
+// list returns the files of records among a directory's first entries, or among all for -1, in order.
+func list(dir, most int) ([]string, error) {
+	fd, err := unix.Openat(dir, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), ".")
+	defer file.Close()
+	names, _ := file.Readdirnames(most) // an empty directory is an error too
+	if len(names) == most {
+		err = errTooLarge
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, logSuffix) }), err
 }
 
 func (r *reader) readFile(dir int, name string) error {
-	fd, stat, err := openRegular(dir, name, unix.O_RDONLY, 0)
+	r.bytesLeft -= leastCost
+	// An empty file is passed over too, since its job may have been killed before it let others read it.
+	var stat unix.Stat_t
+	if unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && r.sizes[stat.Ino] == stat.Size {
+		return nil
+	}
+	fd, stat, err := fileutil.OpenRegular(dir, name, unix.O_RDONLY)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = unix.Close(fd) }() // read-only
+	defer unix.Close(fd)
 	switch {
-	case r.seen[stat.Ino]:
-		return nil
 	case r.owner != nil && stat.Uid != *r.owner:
 		return errors.New("it is not the file of the directory's owner")
 	case stat.Size > r.bytesLeft:
-		return errors.New("it is more than vramrun keeps for one user")
+		return errTooLarge
 	}
-	r.seen[stat.Ino], r.bytesLeft = true, r.bytesLeft-stat.Size
-	r.buffer = slices.Grow(r.buffer[:0], int(stat.Size))
-	n, err := unix.Pread(fd, r.buffer[:stat.Size], 0)
+	r.bytesLeft -= stat.Size
+	content := make([]byte, stat.Size)
+	n, err := unix.Pread(fd, content, 0)
 	if err != nil {
 		return err
 	}
-	// A file in which nothing makes sense is not worth a system call for each line.
-	const mostRereads = 1000
-	offset, bad := int64(0), 0
-	for line := range bytes.SplitSeq(r.buffer[:n], []byte{'\n'}) {
-		if !blank(line) && !r.readLine(fd, line, offset, bad < mostRereads) {
+	bad := 0
+	for line := range bytes.Lines(content[:n]) {
+		if line = bytes.TrimRight(line, " \r\n"); len(line) > 0 && !r.readLine(fd, line) {
 			bad++
 		}
-		offset += int64(len(line)) + 1
 	}
 	if bad > 0 {
 		return fmt.Errorf("it has %s that this release cannot understand", voice.Count(bad, "line"))
 	}
+	r.sizes[stat.Ino] = stat.Size
 	return nil
 }
 
-func blank(line []byte) bool { return len(bytes.TrimLeft(line, " \r")) == 0 }
-
-func (r *reader) readLine(fd int, line []byte, offset int64, mayReread bool) bool {
-	lock, body, ok := decodeLine(line)
-	if ok && lock == 0 {
+func (r *reader) readLine(fd int, line []byte) bool {
+	sumText, summed, _ := bytes.Cut(line, []byte{' '})
+	lockText, body, _ := bytes.Cut(summed, []byte{' '})
+	sum, sumErr := strconv.ParseUint(string(sumText), 16, 32)
+	at, lockErr := strconv.ParseUint(string(lockText), 16, 32)
+	if sumErr != nil || lockErr != nil || crc32.ChecksumIEEE(summed) != uint32(sum) {
+		return false
+	} else if at == 0 {
 		return r.visit(body, Final)
-	} else if ok && locked(fd, lock) {
+	}
+	if lock, _ := fileutil.FindLock(fd, unix.F_RDLCK, int64(at), 1); lock != nil {
 		return r.visit(body, Live)
 	}
-	// Its job may have been writing it, or have ended since it was read.
-	if mayReread {
-		again := make([]byte, min(len(line), longestLine)+appendSlack)
-		n, _ := unix.Pread(fd, again, offset) // if it fails, the first reading stands
-		if again, _, _ = bytes.Cut(again[:max(n, 0)], []byte{'\n'}); n > 0 && !bytes.Equal(again, line) {
-			return blank(again) || r.readLine(fd, again, offset, false)
-		}
-	}
-	return ok && r.visit(body, Killed)
-}
-
-// appendSlack is for the rest of a line that was still being appended.
-const appendSlack = 512
-
-// locked sees only a writer's lock, which no other user can take.
-func locked(fd int, lock uint32) bool {
-	probe := unix.Flock_t{Type: unix.F_RDLCK, Start: int64(lock), Len: 1}
-	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &probe) == nil && probe.Type != unix.F_UNLCK
+	var stat unix.Stat_t // a job that ends removes its draft, and then unlocks it
+	return unix.Fstat(fd, &stat) == nil && stat.Nlink == 0 || r.visit(body, Killed)
 }

@@ -2,9 +2,12 @@ package usage
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -99,4 +102,34 @@ func (r Record) After(earlier Record) Record {
 		r.Ran, r.Used, r.Idle = r.Ran-earlier.Ran, r.Used-earlier.Used, r.Idle-earlier.Idle
 	}
 	return r
+}
+
+type stated struct {
+	Record
+	state State
+}
+
+// withoutOverlaps cuts from each record what an earlier one of its job covers. If a vramrun that recorded hours 0 to 2
+// crashed, and its successor recorded hours 0 to 3, the second record becomes hours 2 to 3. So what the first had measured is kept.
+func withoutOverlaps(all []stated) []stated {
+	slices.SortFunc(all, func(a, b stated) int {
+		if a.Job != b.Job {
+			return strings.Compare(a.Job, b.Job)
+		}
+		return cmp.Or(cmp.Compare(a.Stage, b.Stage), a.Ended().Compare(b.Ended()))
+	})
+	kept := all[:0]
+	for _, s := range all {
+		switch last := len(kept) - 1; {
+		case last < 0 || kept[last].Job != s.Job:
+		case kept[last].Stage == Waiting: // the later record has that wait too
+			kept = kept[:last]
+		case !s.Ended().After(kept[last].Ended()):
+			continue
+		case s.Began.Before(kept[last].Ended()):
+			s.Continued, s.Began, s.Waited, s.Ran = true, kept[last].Ended(), 0, s.Ended().Sub(kept[last].Ended())
+		}
+		kept = append(kept, s)
+	}
+	return kept
 }

@@ -1,8 +1,10 @@
 package usage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,8 +20,6 @@ const (
 	sharedSize = 16 << 20
 	// sharedMode has the sticky bit, which keeps systemd-tmpfiles from removing a file for its age.
 	sharedMode = unix.S_ISVTX | 0o644
-	// recordSpare lets each time in a record grow from one digit to as many as it can have.
-	recordSpare = 32
 )
 
 // Shared is the machine's usage records. Each user has a directory, PREFIX + UID, straight in
@@ -37,19 +37,10 @@ func At(ledgerDir string) Shared {
 // Dir is the directory that has the users' own.
 func (s Shared) Dir() string { return s.parent }
 
-// Writer keeps one job's Record. It is not safe for concurrent use.
-type Writer struct{ entry entry }
-
-// Writer touches nothing before the first write.
-func (s Shared) Writer() *Writer {
-	return &Writer{entry{log: log{openDir: s.openOwn, current: "current", mode: sharedMode, size: sharedSize}, spare: recordSpare}}
+// Writer is for one job.
+func (s Shared) Writer() *Writer[Record] {
+	return &Writer[Record]{log: log{openDir: s.openOwn, current: "current", mode: sharedMode, size: sharedSize}}
 }
-
-// Write replaces the last record, unless that was final.
-func (w *Writer) Write(record Record, final bool) error { return w.entry.write(record.encode(), final) }
-
-// Erase takes the last record back, unless that was final.
-func (w *Writer) Erase() { w.entry.erase() }
 
 var errSquatted = errors.New("it is another user's, or no directory")
 
@@ -72,7 +63,7 @@ func (s Shared) openOwn() (int, error) {
 		return -1, err
 	}
 	for _, other := range others {
-		if dir, err := openIfOwn(filepath.Join(s.parent, other)); err == nil {
+		if dir, err := openIfOwn(other); err == nil {
 			return dir, nil
 		}
 	}
@@ -87,11 +78,12 @@ func (s Shared) openOwn() (int, error) {
 
 // openIfOwn also lets every user read the directory, whatever the umask was.
 func openIfOwn(path string) (int, error) {
-	dir, stat, err := openPath(path)
+	dir, err := openPath(path)
 	if err != nil {
 		return -1, err
 	}
-	if stat.Mode&unix.S_IFMT != unix.S_IFDIR || int(stat.Uid) != os.Geteuid() {
+	var stat unix.Stat_t
+	if unix.Fstat(dir, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR || int(stat.Uid) != os.Geteuid() {
 		_ = unix.Close(dir) // read-only
 		return -1, errSquatted
 	}
@@ -103,66 +95,57 @@ func openIfOwn(path string) (int, error) {
 }
 
 // openPath opens whatever has this name, even a link, without reading or following it.
-func openPath(path string) (fd int, stat unix.Stat_t, err error) {
-	if fd, err = unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err != nil {
-		return -1, stat, err
-	}
-	if err = unix.Fstat(fd, &stat); err != nil {
-		_ = unix.Close(fd) // read-only
-		return -1, stat, err
-	}
-	return fd, stat, nil
+func openPath(path string) (int, error) {
+	return unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 }
 
-func (s Shared) list(prefix string) ([]string, error) {
-	parent, err := os.OpenFile(s.parent, os.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return nil, err
+// list returns the paths of the entries whose names begin with prefix.
+func (s Shared) list(prefix string) (paths []string, err error) {
+	entries, err := os.ReadDir(s.parent)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), prefix) {
+			paths = append(paths, filepath.Join(s.parent, entry.Name()))
+		}
 	}
-	defer parent.Close()
-	names, err := parent.Readdirnames(-1)
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, prefix) })
-	slices.Sort(names)
-	return names, err
+	return paths, err
 }
 
-// Read passes on each record with the owner of its file. A live job's reaches up to now.
+// Read passes on each record with the owner of its file. A live job's reaches up to now. Each moment of a job is in only one.
 func (s Shared) Read(now time.Time, visit func(uid int, record Record, state State)) (unread []Unread, err error) {
-	names, err := s.list(s.prefix)
+	paths, err := s.list(s.prefix)
 	if err != nil && !errors.Is(err, unix.ENOENT) {
-		return nil, fmt.Errorf("cannot read the usage records in %s: %w", s.parent, cause(err))
+		return nil, fmt.Errorf("cannot read the usage records in %s: %w", s.parent, cmp.Or(errors.Unwrap(err), err))
 	}
-	// One user's directories share one allowance, so that making more gains nothing.
-	const mostDirs = 64
-	readers, dirs := map[uint32]*reader{}, map[uint32]int{}
-	for _, name := range names {
-		path := filepath.Join(s.parent, name)
-		dir, stat, err := openPath(path)
-		if err != nil {
-			unread = append(unread, Unread{path, err.Error()})
-			continue
+	owned := map[uint32][]string{}
+	for _, path := range paths {
+		var stat unix.Stat_t
+		if unix.Lstat(path, &stat) == nil {
+			owned[stat.Uid] = append(owned[stat.Uid], path)
 		}
-		r := readers[stat.Uid]
-		if r == nil {
-			r = newReader(sharedSize, func(body []byte, state State) bool {
-				record, ok := decodeRecord(body)
-				if state == Live {
-					record = record.until(now)
-				}
-				if ok {
-					visit(int(stat.Uid), record, state)
-				}
-				return ok
-			})
-			r.owner, readers[stat.Uid] = &stat.Uid, r
+	}
+	for _, uid := range slices.Sorted(maps.Keys(owned)) {
+		var all []stated
+		// One user's directories share one allowance, so that making more gains nothing.
+		r := newReader(sharedSize, func(body []byte, state State) bool {
+			record, ok := decodeRecord(body)
+			if state == Live {
+				record = record.until(now)
+			}
+			if ok {
+				all = append(all, stated{record, state})
+			}
+			return ok
+		})
+		r.owner = &uid
+		for _, path := range owned[uid] {
+			if dir, err := openPath(path); err == nil {
+				unread = append(unread, r.readDir(dir, path)...)
+				_ = unix.Close(dir)
+			}
 		}
-		if dirs[stat.Uid]++; dirs[stat.Uid] <= mostDirs {
-			r.readDir(dir, path)
-		} else {
-			r.note(path, errors.New("its owner has too many such directories"))
+		for _, s := range withoutOverlaps(all) {
+			visit(int(uid), s.Record, s.state)
 		}
-		unread, r.unread, r.buffer = append(unread, r.unread...), nil, nil
-		_ = unix.Close(dir) // read-only
 	}
 	return unread, nil
 }

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -47,48 +48,53 @@ func expectOnly(t *testing.T, s Shared, want ...seen) {
 	}
 }
 
+// kill does what the kernel does for a killed process.
+func kill[R interface{ encode() []byte }](w *Writer[R]) {
+	_ = unix.Close(w.fd)
+	w.draft = ""
+}
+
 func TestARecordsLife(t *testing.T) {
 	s := At(t.TempDir())
 	w, record := s.Writer(), running("a")
-	must(t, w.Write(record, false))
+	must(t, w.Draft(record))
 	soFar := record
 	soFar.Ran = time.Hour - record.Waited
 	expectOnly(t, s, seen{soFar, Live})
 
 	for _, lose := range []func() error{
 		func() error { return os.RemoveAll(ownDir(s)) },
-		func() error { return os.Truncate(filepath.Join(ownDir(s), "current.log"), 0) },
+		func() error { return os.Truncate(filepath.Join(ownDir(s), w.draft), 0) },
 	} {
 		must(t, lose())
-		must(t, w.Write(record, false))
+		must(t, w.Draft(record))
 		expectOnly(t, s, seen{soFar, Live})
 	}
 
-	record.Job = strings.Repeat("outgrows-its-line", 5)
-	must(t, w.Write(record, false))
-	w.entry.close() // as the kernel does for a killed process
+	must(t, w.Draft(running(strings.Repeat("longer", 20))))
+	must(t, w.Draft(record))
+	kill(w)
 	expectOnly(t, s, seen{record, Killed})
 
-	must(t, w.Write(running("withdrawn"), false))
+	must(t, w.Draft(running("withdrawn")))
 	w.Erase()
-	must(t, w.Write(running("b"), false))
-	must(t, w.Write(running("b"), true))
+	must(t, w.Draft(running("b")))
+	must(t, w.Append(running("b")))
 	expectOnly(t, s, seen{record, Killed}, seen{running("b"), Final})
 }
 
 func TestRacingJobsLoseNothingAsFilesArePutAside(t *testing.T) {
-	const jobs, each = 8, 100
+	const jobs, each = 8, 200
 	s := At(t.TempDir())
 	var writers sync.WaitGroup
 	for job := range jobs {
 		writers.Go(func() {
 			w := s.Writer()
-			w.entry.log.size = 128 << 10
+			w.log.size = 256 << 10
 			for i := range each {
-				for _, final := range []bool{false, true} {
-					if err := w.Write(running(fmt.Sprint(job, "-", i)), final); err != nil {
-						t.Error(err)
-					}
+				record := running(fmt.Sprint(job, "-", i))
+				if err := errors.Join(w.Draft(record), w.Append(record)); err != nil {
+					t.Error(err)
 				}
 			}
 		})
@@ -104,7 +110,8 @@ func TestRacingJobsLoseNothingAsFilesArePutAside(t *testing.T) {
 		all, _ := readAll(t, s)
 		ids := map[string]bool{}
 		for _, record := range all {
-			if ids[record.Job] || record.state == Killed {
+			// One that ended while it was read counts as live from its end until now.
+			if ids[record.Job] && !record.Continued || record.state == Killed {
 				t.Fatalf("%v is there twice, or passes for killed", record)
 			}
 			ids[record.Job] = true
@@ -123,12 +130,12 @@ func TestTheOldestGoButALiveJobComesBack(t *testing.T) {
 	const size, count = 16 << 10, 600
 	s := At(t.TempDir())
 	long, w := s.Writer(), s.Writer()
-	w.entry.log.size = size
-	must(t, long.Write(running("long"), false))
+	w.log.size = size
+	must(t, long.Draft(running("long")))
 	for i := range count {
-		must(t, w.Write(running(fmt.Sprint(i)), true))
+		must(t, w.Append(running(fmt.Sprint(i))))
 	}
-	must(t, long.Write(running("long"), true))
+	must(t, long.Append(running("long")))
 	files, _ := os.ReadDir(ownDir(s))
 	total := int64(0)
 	for _, file := range files {
@@ -145,7 +152,7 @@ func TestTheOldestGoButALiveJobComesBack(t *testing.T) {
 
 func TestThereIsRoomForEnoughRecords(t *testing.T) {
 	longest := Record{Job: "0123456789ab", Began: time.Now(), Waited: 24 * time.Hour, Ran: time.Hour, GPUs: 8, Used: 4 * time.Hour, Idle: 4 * time.Hour}
-	line := headerSize + len(longest.encode()) + recordSpare + 2
+	line := len(encodeLine(0, longest.encode())) + 1
 	if room := (sharedSize - 2*sharedSize/filesPerLog) / line; room < 100_000 {
 		t.Errorf("there is room for %d", room)
 	}
@@ -153,12 +160,12 @@ func TestThereIsRoomForEnoughRecords(t *testing.T) {
 
 func TestHostileFilesAreNamedAndPassedOver(t *testing.T) {
 	s := At(t.TempDir())
-	must(t, s.Writer().Write(running("before"), true))
+	must(t, s.Writer().Append(running("before")))
 	in := func(name string) string { return filepath.Join(ownDir(s), name) }
 	good, err := os.ReadFile(in("current.log"))
 	must(t, err)
 	must(t, os.WriteFile(in("current.log"), slices.Concat(good, good[:30]), 0o644))
-	must(t, s.Writer().Write(running("after"), true))
+	must(t, s.Writer().Append(running("after")))
 	must(t, unix.Mkfifo(in("fifo.log"), 0o644))
 	must(t, os.Symlink("/dev/zero", in("link.log")))
 	must(t, os.Mkdir(in("dir.log"), 0o755))
@@ -166,7 +173,7 @@ func TestHostileFilesAreNamedAndPassedOver(t *testing.T) {
 	must(t, os.Truncate(in("huge.log"), 1<<40))
 	must(t, os.WriteFile(in("zeros.log"), make([]byte, 100_000), 0o644))
 	must(t, os.WriteFile(in("edited.log"), bytes.Replace(good, []byte("60000"), []byte("10000"), 1), 0o644))
-	must(t, os.WriteFile(in("negative.log"), encodeLine(0, []byte("1 a 0 1 1 1 -5000 1000000 0 0"), 0), 0o644))
+	must(t, os.WriteFile(in("negative.log"), encodeLine(0, []byte("1 a 0 1 1 1 -5000 1000000 0 0")), 0o644))
 	must(t, os.Symlink(ownDir(s), filepath.Join(s.parent, s.prefix+"link")))
 	must(t, unix.Mkfifo(filepath.Join(s.parent, s.prefix+"fifo"), 0o644))
 
@@ -177,7 +184,7 @@ func TestHostileFilesAreNamedAndPassedOver(t *testing.T) {
 	}
 	slices.Sort(names)
 	const want = ".usage-fifo .usage-link current.log dir.log edited.log fifo.log huge.log link.log negative.log zeros.log"
-	if strings.Join(names, " ") != want || !slices.Equal(all, []seen{{running("before"), Final}, {running("after"), Final}}) {
+	if strings.Join(names, " ") != want || !slices.Equal(all, []seen{{running("after"), Final}, {running("before"), Final}}) {
 		t.Errorf("got %v and %v", all, unread)
 	}
 }
@@ -187,7 +194,7 @@ func TestAnotherUsersFileIsNotCountedAgain(t *testing.T) {
 		t.Skip("giving files away needs root")
 	}
 	s := At(t.TempDir())
-	must(t, s.Writer().Write(running("a"), true))
+	must(t, s.Writer().Append(running("a")))
 	theirs := filepath.Join(s.parent, s.prefix+"61001")
 	must(t, os.Mkdir(theirs, 0o755))
 	must(t, os.Chown(theirs, 61001, 61001))
@@ -203,7 +210,7 @@ func TestSystemdTmpfilesLeavesTheRecords(t *testing.T) {
 		t.Skip(err)
 	}
 	s, config := At(t.TempDir()), filepath.Join(t.TempDir(), "ageing.conf")
-	must(t, s.Writer().Write(running("a"), true))
+	must(t, s.Writer().Append(running("a")))
 	plain := filepath.Join(ownDir(s), "plain")
 	must(t, os.WriteFile(plain, nil, 0o644))
 	must(t, os.WriteFile(config, fmt.Appendf(nil, "d %s - - - 0\n", s.parent), 0o644))
@@ -217,8 +224,8 @@ func TestSystemdTmpfilesLeavesTheRecords(t *testing.T) {
 func TestAJobOnAnotherMachineIsKilledOnlyAfterASilence(t *testing.T) {
 	state, heard := t.TempDir(), time.Now()
 	w := JobsIn(state, "../there").Writer()
-	must(t, w.Write(Job{ID: "a", Host: "../there", EndedAt: heard}))
-	w.entry.close()
+	must(t, w.Draft(Job{ID: "a", Host: "../there", EndedAt: heard}))
+	kill(w)
 	for after, want := range map[time.Duration]int{time.Minute: 0, time.Hour: 1} {
 		jobs, unread, err := JobsIn(state, "here").Ended(heard.Add(after))
 		if err != nil || len(unread) > 0 || len(jobs) != want || want > 0 && jobs[0].Outcome != OutcomeKilled {
@@ -236,7 +243,7 @@ func TestStoredRecordsOpen(t *testing.T) {
 		Job: "95bc42887c17", Stage: Started, Began: time.UnixMilli(1798269380651), Waited: 3 * time.Millisecond,
 		Ran: 7024 * time.Millisecond, GPUs: 1, Used: 2606 * time.Millisecond, Idle: 4081 * time.Millisecond,
 	}
-	if len(all) != 6 || len(unread) > 0 || all[0] != (seen{first, Final}) || all[3].state != Killed {
+	if len(all) != 6 || len(unread) > 0 || all[1] != (seen{first, Final}) || all[2].state != Killed {
 		t.Errorf("got %v and %v", all, unread)
 	}
 	if later, ok := decodeRecord([]byte("2 95bc42887c17 0 1 1798269380651 3 7024 1000000 2606 4081 more words")); !ok || later != first {
@@ -258,9 +265,9 @@ func TestStoredRecordsOpen(t *testing.T) {
 func FuzzLine(f *testing.F) {
 	f.Add(running("a").encode())
 	f.Add([]byte(`{"version":1,"job":"a","devices":null}`))
-	f.Add(encodeLine(7, running("a").encode(), 120))
+	f.Add(encodeLine(7, running("a").encode()))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		decodeLine(text)
+		newReader(0, func([]byte, State) bool { return true }).readLine(-1, text)
 		if job, ok := decodeJob(text); ok && (job.Devices == nil || job.Findings == nil) {
 			t.Errorf("%+v has a list that would be null", job)
 		}
