@@ -16,6 +16,7 @@ import (
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/link"
+	"vramrun/internal/batch/tasks"
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
 	"vramrun/launch"
@@ -37,10 +38,8 @@ type attempt struct {
 	// lesson is nil unless its size is a guess from the lines like it. That is 0 for a whole GPU.
 	lesson *lesson
 	guess  int64
-	// recalled is set once it has been dismissed because its guess, or an earlier line's, has changed.
+	// recalled is set once it has been dismissed because its guess or avoid, or an earlier line's, has changed.
 	recalled bool
-	// scoutFor is the pause that it was launched for, only to see whether it could start.
-	scoutFor *pause
 
 	// These are from its latest message.
 	stage   link.Stage
@@ -52,8 +51,6 @@ type attempt struct {
 
 	// called is set once it may join the queue, began once its command may start, and dismissed once it has been told to stop.
 	called, began, dismissed bool
-	// through is set once it has got as far as the queue or a booking.
-	through bool
 	// ran is set once its command has started.
 	ran bool
 	// stalled is set once its wait has had a message.
@@ -69,12 +66,15 @@ type news struct {
 }
 
 func (r *local) launch(l *line) (*attempt, error) {
+	if err := tasks.Check(firstThreads + moreThreads*len(r.live)); err != nil {
+		return nil, err
+	}
 	log, name, err := r.logs.create(l)
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
-	a := &attempt{line: l, log: name, avoid: r.health.avoid(l, time.Now()), before: l.last, launched: time.Now()}
+	a := &attempt{line: l, log: name, avoid: r.gpus.avoid(l, time.Now()), before: l.last, launched: time.Now()}
 	r.guessSize(a)
 	if a.process, a.socket, err = r.spawn(a, log); err != nil {
 		r.logs.discard(name)
@@ -112,7 +112,6 @@ func (a *attempt) hear(message link.Message) {
 	}
 	if a.gone = message.Stage == ""; !a.gone {
 		a.stage, a.heard, a.job, a.stopped = message.Stage, time.Now(), cmp.Or(message.Job, a.job), message.Stopped
-		a.through = a.through || a.stage == link.Queued || a.stage == link.Booked
 		a.ran = a.ran || a.stage == link.Running
 	}
 }

@@ -77,6 +77,8 @@ type batch struct {
 	broken      error
 	// cancelled is set if the interruption is --cancel's.
 	cancelled bool
+	// saidFault is the fault for which the batch has said that it pauses.
+	saidFault string
 	// stranded is the lasting fault for which some lines were not run.
 	stranded error
 	// refusal is why the logs directory would turn away a dry run's batch.

@@ -32,14 +32,14 @@ func TestReportOfVersion1StillOpens(t *testing.T) {
 }
 
 func TestALinePassesOnlyThoseThatWaitForOtherGPUs(t *testing.T) {
-	var q lanes
+	q := queue{groups: map[needs]*group{}}
 	for i, pool := range strings.Fields("a a a a a b ab b c") {
 		q.add(&line{Line: jobsfile.Line{Number: i + 1}, place: i, request: &request{pool: strings.Split(pool, "")}})
 	}
 	var waiting []*line
 	order := ""
-	for l, _ := q.next(waiting); l != nil; l, _ = q.next(waiting) {
-		q.take(l)
+	for l := q.next(waiting); l != nil; l = q.next(waiting) {
+		q.remove(l)
 		waiting, order = append(waiting, l), order+string(rune('0'+l.Number))
 	}
 	// The fifth finds its GPU's queue full, the seventh is behind it, and the eighth behind that.

@@ -178,6 +178,19 @@ func (c *checker) checkAllocation(request selector.Request) error {
 	return nil
 }
 
+// capacities has the size of each GPU that tells it.
+func (c *checker) capacities() (sizes []int64) {
+	if c.absent != nil {
+		return nil
+	}
+	for _, device := range c.driver.Devices {
+		if memory, err := c.driver.Memory(context.Background(), device.UUID); err == nil {
+			sizes = append(sizes, memory.Usable)
+		}
+	}
+	return sizes
+}
+
 func (c *checker) pool(request selector.Request) (uuids []string) {
 	devices, _ := selector.Pool(request, c.driver) // an error means none
 	for _, device := range devices {

@@ -30,8 +30,7 @@ type chores struct {
 	ended chan *chore
 	// lastStart is when the latest began.
 	lastStart time.Time
-	// failingSince is zero unless the latest could not be started, and retryAt is then the next try.
-	failingSince, retryAt time.Time
+	backoff
 }
 
 // chore is one run of a line that needs no GPU.
@@ -50,7 +49,7 @@ func (b *batch) choresLeft() bool {
 }
 
 func (b *batch) startChores() {
-	for c := &b.chores; len(c.queue) > 0 && len(c.live) < mostChores && !b.closed() && time.Now().After(c.retryAt); {
+	for c := &b.chores; len(c.queue) > 0 && len(c.live) < mostChores && !b.closed() && c.due(); {
 		l := c.queue[0]
 		c.queue = c.queue[1:]
 		if err := b.startChore(l); err != nil {
@@ -93,19 +92,15 @@ func (b *batch) startChore(l *line) error {
 	return nil
 }
 
-// choreStuck has a chore that could not start tried again, if the cause may pass, for as long as a pause would last.
+// choreStuck puts back a chore that could not start, if the cause may pass.
 func (b *batch) choreStuck(l *line, err error, mayPass bool) {
-	c := &b.chores
-	err = fmt.Errorf("cannot start line %s: %w", l.id(), err)
-	if c.failingSince.IsZero() {
-		c.failingSince = time.Now()
+	if err = fmt.Errorf("cannot start line %s: %w", l.id(), err); mayPass {
+		err = b.backOff(&b.chores.backoff, err)
 	}
-	if !mayPass || time.Since(c.failingSince) >= b.pauseTimeout() {
+	if err != nil {
 		b.breakDown(err)
-		return
 	}
-	b.voice.WarnOnce("chore", "%v; trying again", err)
-	c.queue, c.retryAt = insertInOrder(c.queue, l), time.Now().Add(relaunchAfter)
+	b.chores.queue = insertInOrder(b.chores.queue, l)
 }
 
 // settleChore takes one from chores.ended.
@@ -127,7 +122,8 @@ func (b *batch) settleChore(c *chore) {
 		b.choreStuck(l, errors.New("its vramrun ended at once; see "+b.logs.path(c.start.Log)), true)
 		return
 	}
-	b.chores.failingSince, end.Log = time.Time{}, c.start.Log
+	b.goOn(&b.chores.backoff)
+	end.Log = c.start.Log
 	if l.minor && end.Status != journal.Failed {
 		end.Job = nil // nothing shows it
 	}

@@ -111,19 +111,6 @@ func (r *local) guessSize(a *attempt) {
 	}
 }
 
-// recallOutdated dismisses the waiting attempts that would now ask for another size, and those behind them, which would pass them.
-// It reports whether any has yet to come back. They keep their order if nothing is launched until then.
-func (r *local) recallOutdated() (away bool) {
-	var pools []string
-	for _, a := range r.live {
-		if !a.began && (a.recalled || a.lesson.booking() != a.guess || overlap(pools, a.line.request.pool)) {
-			a.recalled, away, pools = true, true, append(pools, a.line.request.pool...)
-			a.dismiss()
-		}
-	}
-	return away
-}
-
 func highestPeak(job *report.Report) (peak int64) {
 	if job != nil {
 		for _, device := range job.Devices {

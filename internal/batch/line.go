@@ -29,8 +29,6 @@ type line struct {
 	request *request
 	// regrown are the flags that enlarge a retry's booking.
 	regrown []cli.Flag
-	// lane is where it waits for its turn on this machine.
-	lane *lane
 	// lesson is nil until -m auto has needed it.
 	lesson *lesson
 
@@ -52,6 +50,8 @@ type line struct {
 	excused int
 	// failedOn has the UUIDs of its failed attempts' GPUs, latest first.
 	failedOn []string
+	// impatient is set once it has waited in vain for another GPU. It then avoids only those that have been named as bad.
+	impatient bool
 }
 
 // request is what the batch needs to know of a line's options.
@@ -64,6 +64,7 @@ type request struct {
 	auto, exclusive bool
 	// timeLimit is 0 for none.
 	timeLimit, grace time.Duration
+	driverTimeout    time.Duration
 	ledgerDir        string
 	mps              bool
 	// invalid is a mistake in the options, and unfit why they can never be granted.

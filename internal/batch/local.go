@@ -14,6 +14,7 @@ import (
 	"vramrun/internal/batch/link"
 	"vramrun/internal/gpu"
 	"vramrun/internal/ledger"
+	"vramrun/internal/report"
 	"vramrun/internal/stop"
 	"vramrun/internal/voice"
 	"vramrun/launch"
@@ -29,6 +30,9 @@ const (
 	recheckEvery  = 10 * time.Millisecond
 	// stallAfter is how long a line waits, with none running, before that is worth a message.
 	stallAfter = 2 * time.Second
+	// A line is launched only while a limit on processes leaves firstThreads, and moreThreads for each line that
+	// is there already. Rerunning can't make up for a command whose fork fails halfway through its work.
+	firstThreads, moreThreads = 12, 32
 )
 
 // local runs the lines on this machine. Everything happens in one loop.
@@ -38,19 +42,16 @@ type local struct {
 	supervisor *launch.Supervisor
 	stopper    *stop.Stopper
 
-	queue lanes
+	queue queue
 	// live are the attempts that have a process, in order of launch.
 	live []*attempt
 	news chan news
 
-	sizes    sizes
-	health   health
-	headroom headroom
+	sizes sizes
+	gpus  gpuRecords
 	// probes ends, by endProbes, when the batch is interrupted.
 	probes    context.Context
 	endProbes context.CancelFunc
-	// faultLasts is set from giving up on a fault until a line gets going, so that its time is allowed only once.
-	faultLasts bool
 
 	// starved is when a launch failed. It is zero again once a line ends, which may free what that lacked.
 	starved time.Time
@@ -71,8 +72,8 @@ func newLocal(b *batch) (runner, error) {
 		b.voice.Say("%v, so nothing tells whether the jobs would fit", err)
 	}
 	c := checker{dryRun: b.options.DryRun, driver: driver, absent: err, silence: voice.New(os.Stderr, voice.Quiet), known: map[kind]*answers{}}
-	r := &local{batch: b, checker: c, news: make(chan news), queue: lanes{serial: b.options.Batch.Jobs == 1}}
-	r.health = newHealth(b.options.Batch.Retries > 0, b.voice)
+	r := &local{batch: b, checker: c, news: make(chan news), gpus: gpuRecords{}}
+	r.queue = queue{groups: map[needs]*group{}, capacities: c.capacities(), serial: b.options.Batch.Jobs == 1}
 	r.probes, r.endProbes = context.WithCancel(context.Background())
 	return r, nil
 }
@@ -95,7 +96,7 @@ func (r *local) run(started func()) <-chan syscall.Signal {
 	}
 	redraw := time.Tick(redrawEvery)
 
-	for r.fill(); len(r.live) > 0 || r.choresLeft() || !r.closed() && !r.queue.empty(); r.fill() {
+	for r.fill(); len(r.live) > 0 || r.choresLeft() || !r.closed() && len(r.queue.open()) > 0; r.fill() {
 		var recheck <-chan time.Time
 		if r.admit() {
 			recheck = time.After(recheckEvery)
@@ -112,8 +113,7 @@ func (r *local) run(started func()) <-chan syscall.Signal {
 			r.stopper.Stop(context.Background(), 0, stop.All)
 		case <-redraw:
 			r.sayStall()
-			r.endLongAvoidance()
-			r.headroom.watch(r.live)
+			r.losePatience()
 			r.showProgress()
 		case <-recheck:
 		}
@@ -135,7 +135,7 @@ func (r *local) run(started func()) <-chan syscall.Signal {
 // queued counts the lines that are in the ledger, and have not started.
 func (r *local) queued() (n int) {
 	for _, a := range r.live {
-		if a.through && !a.began {
+		if (a.stage == link.Queued || a.stage == link.Booked) && !a.began {
 			n++
 		}
 	}
@@ -146,10 +146,8 @@ func (r *local) hear(n news) {
 	if n.attempt.hear(n.Message); n.Stage == link.Ended {
 		r.learn(n.attempt, n.InFull)
 	}
-	if n.attempt.scoutFor != nil && n.attempt.through {
-		n.attempt.dismiss()
-	} else if n.Stage == link.Queued || n.Stage == link.Running {
-		r.endPause(n.attempt)
+	if n.Stage == link.Queued || n.Stage == link.Running {
+		r.gotThrough(n.attempt)
 	}
 	for _, a := range r.live {
 		if n.InDriver && a.began {
@@ -172,7 +170,7 @@ func (r *local) launchNext() (launched bool) {
 	var waiting []*line
 	onCPU := 0
 	for _, a := range r.live {
-		if !a.began && (r.closed() || r.avoidsNeedlessly(a)) {
+		if !a.began && r.closed() {
 			a.dismiss()
 		}
 		if !a.began {
@@ -190,26 +188,16 @@ func (r *local) launchNext() (launched bool) {
 	if r.closed() || time.Since(r.starved) < relaunchAfter || most > 0 && len(r.live) >= most || most == 0 && onCPU >= runtime.NumCPU() {
 		return false
 	}
-	l, scoutFor := r.queue.next(waiting)
+	l := r.queue.next(waiting)
 	if l == nil {
 		return false
 	}
-	var a *attempt
-	err := r.headroom.check(r.live)
-	if err == nil {
-		a, err = r.launch(l)
-	}
-	if err != nil && scoutFor != nil {
-		scoutFor.scout = nil // the first line will meet this too
-		scoutFor.scouts++
-		return false
-	}
+	a, err := r.launch(l)
 	if err != nil {
 		r.launchFailed(l, fmt.Errorf("cannot start line %s: %w", l.id(), err))
 		return false
 	}
-	r.queue.take(l)
-	a.scoutFor = scoutFor
+	r.queue.remove(l)
 	r.live = append(r.live, a)
 	return true
 }
@@ -219,10 +207,32 @@ func (r *local) launchFailed(l *line, err error) {
 	case len(r.live) > 0:
 		r.starved = time.Now()
 		r.voice.WarnOnce("launch", "%v; trying again as other lines end", err)
-	case errors.Is(err, errFewProcesses) || link.IsShortage(err):
-		r.pause(l, err, false)
+	case link.IsShortage(err):
+		r.holdBack(l, err)
 	default:
 		r.breakDown(err)
+	}
+}
+
+// recallOutdated dismisses the waiting attempts that would now ask for another size or other GPUs, and those behind them,
+// which would pass them. It reports whether any has yet to come back. They keep their order if nothing is launched until then.
+func (r *local) recallOutdated() (away bool) {
+	var pools []string
+	for _, a := range r.live {
+		if !a.began && (a.recalled || a.lesson.booking() != a.guess || !slices.Equal(a.avoid, r.gpus.avoid(a.line, time.Now())) || overlap(pools, a.line.request.pool)) {
+			a.recalled, away, pools = true, true, append(pools, a.line.request.pool...)
+			a.dismiss()
+		}
+	}
+	return away
+}
+
+// losePatience lets lines have the GPUs that they avoid, if others hold all the rest.
+func (r *local) losePatience() {
+	for _, a := range r.live {
+		if len(r.progress.running) == 0 && len(a.avoid) > 0 && a.stage == link.Queued && time.Since(a.launched) > avoidTimeout {
+			a.line.impatient = true
+		}
 	}
 }
 
@@ -249,11 +259,6 @@ func (r *local) admit() (held bool) {
 			held = true
 			continue
 		}
-		if r.bookedBadly(a) {
-			a.dismiss()
-			continue
-		}
-		r.health.started(a.job)
 		r.started(a.line, journal.Record{Log: a.log}, a.job)
 		if r.broken != nil {
 			return true // so that it is dismissed
@@ -301,7 +306,6 @@ func (r *local) collect() {
 		r.live = slices.Delete(r.live, at, at+1)
 		_ = a.socket.Close() // nothing is buffered
 		r.starved, r.lastEnd = time.Time{}, time.Now()
-		r.headroom.forget(a)
 		r.settle(a)
 		r.logs.discardResult(a.log)
 		r.logs.discardSetup(a.log)
@@ -316,20 +320,20 @@ func (r *local) settle(a *attempt) {
 	}
 	end := r.result(a)
 	switch fault := r.faultOf(a, end); {
-	case a.scoutFor != nil:
-		r.withdraw(a)
-		r.hearScout(a, fault)
 	case end.Status == journal.Cancelled && !r.cancelled:
 		r.ended(l, end)
-	case a.dismissed && !a.began, a.stopped && !a.ran, r.waitedInVain(a):
+	case a.dismissed && !a.began, a.stopped && !a.ran:
 		r.withdraw(a)
 	case fault != nil:
 		r.withdraw(a)
-		r.pause(l, fault, !a.began && !r.queue.serial) // a scout is called back before it could meet a later fault
+		r.holdBack(l, fault)
+	case a.stage == link.Ended && a.job.Outcome == report.WaitOver && len(a.avoid) > 0 && !l.impatient:
+		l.impatient = true
+		r.withdraw(a)
 	default:
-		r.endPause(a)
+		r.gotThrough(a)
 		again := r.ended(l, end)
-		r.health.ended(l, end, a.launched, time.Now())
+		r.gpus.note(l, end, time.Now(), r.voice)
 		if again {
 			if a.began {
 				r.stopOrphans(a) // they would write to the retry's files

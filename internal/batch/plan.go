@@ -198,7 +198,10 @@ func (b *batch) requestOf(l *line) *request {
 		return &request{invalid: err}
 	}
 	ceiling, unlimited := spec.Ceiling()
-	r := &request{gpus: spec.GPUs, mem: spec.Mem, auto: spec.MemAuto, exclusive: spec.Exclusive, timeLimit: spec.Time, grace: spec.Grace, ledgerDir: spec.LedgerDir, mps: spec.MPS, limited: !ceiling.IsZero(), unlimited: unlimited}
+	r := &request{
+		gpus: spec.GPUs, mem: spec.Mem, auto: spec.MemAuto, exclusive: spec.Exclusive, timeLimit: spec.Time, grace: spec.Grace,
+		driverTimeout: spec.DriverTimeout, ledgerDir: spec.LedgerDir, mps: spec.MPS, limited: !ceiling.IsZero(), unlimited: unlimited,
+	}
 	r.pool, r.unfit = b.runner.check(spec)
 	return r
 }

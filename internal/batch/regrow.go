@@ -65,7 +65,8 @@ func (b *batch) tryBooking(l *line, size int64, limit units.Size) bool {
 		_, err = b.runner.check(spec)
 	}
 	if err == nil {
-		l.regrown = trial.regrown
+		l.regrown, l.request = trial.regrown, new(*l.request)
+		l.request.mem = spec.Mem
 	}
 	return err == nil
 }

@@ -58,7 +58,7 @@ func TestBatchKeepsABadGPUForLinesThatNeedIt(t *testing.T) {
 	writeLines(t, m, failsOnGPU0, failsOnGPU0, failsOnGPU0, failsOnGPU0,
 		"vramrun -n 2 true", "vramrun -n all true", "vramrun -m 60G true", "CUDA_VISIBLE_DEVICES=0 true")
 	output := begin(t, m.Command("vramrun", "-m", "1G", "-j", "1", "--retries", "1", "--batch", "jobs.txt")).mustSucceed(t)
-	if !strings.Contains(output, "setting GPU 0 aside") {
+	if !strings.Contains(output, "GPU 0 has failed") {
 		t.Errorf("GPU 0 was not set aside:\n%s", output)
 	}
 }

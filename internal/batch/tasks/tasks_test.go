@@ -15,17 +15,17 @@ func TestCgroupDirs(t *testing.T) {
 }
 
 func TestThisProcessIsCounted(t *testing.T) {
-	if len(userThreads()) == 0 || machineThreads(read("/proc/loadavg")) < 2 {
+	if userThreads() < 2 || machineThreads(read("/proc/loadavg")) < 2 {
 		t.Error("no threads were seen")
 	}
 }
 
 func FuzzParsers(f *testing.F) {
-	for _, seed := range []string{"", "0::/../..\n", "1:pids:a//b", "Name:\tx\nUid:\t0\t0\nThreads:", "0.1 0.2 0.3 2/345 678"} {
+	for _, seed := range []string{"", "0::/../..\n", "1:pids:a//b", "0.1 0.2 0.3 2/345 678"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		_, _ = field(text, "Threads"), machineThreads(text)
+		machineThreads(text)
 		for _, dir := range cgroupDirs(text) {
 			if !strings.HasPrefix(dir+"/", "/sys/fs/cgroup/") {
 				t.Errorf("%q leads to %s", text, dir)

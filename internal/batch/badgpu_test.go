@@ -14,14 +14,14 @@ import (
 )
 
 // runSweep runs 1,000 lines of a minute each on GPUs a to d, each on the one that is free first.
-// It returns the GPUs that were set aside, and how many lines failed their last try.
+// It returns the GPUs that were set aside for good, and how many lines failed their last try.
 func runSweep(t *testing.T, retries int, fails func(number, try int, uuid string) bool) (aside string, lost int) {
 	null, err := os.Create(os.DevNull)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer null.Close()
-	h, pool := newHealth(retries > 0, voice.New(null, voice.Quiet)), strings.Split("abcd", "")
+	h, v, pool := gpuRecords{}, voice.New(null, voice.Quiet), strings.Split("abcd", "")
 	freeAt, now := map[string]time.Time{}, time.Unix(0, 0)
 	for number := range 1000 {
 		l := &line{request: &request{pool: pool, gpus: 1}}
@@ -36,7 +36,7 @@ func runSweep(t *testing.T, retries int, fails func(number, try int, uuid string
 			if fails(number, try, uuid) {
 				job.ExitCode = 1
 			}
-			h.ended(l, journal.Verdict(job), now, now)
+			h.note(l, journal.Verdict(job), now, v)
 			if job.ExitCode == 0 {
 				freeAt[uuid] = now.Add(time.Minute)
 				break
@@ -46,7 +46,7 @@ func runSweep(t *testing.T, retries int, fails func(number, try int, uuid string
 		}
 	}
 	for _, uuid := range pool {
-		if h.of(uuid).aside {
+		if h.of(uuid).streak.rest == forGood {
 			aside += uuid
 		}
 	}
