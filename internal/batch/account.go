@@ -13,6 +13,10 @@ func (b *batch) record(l *line, record journal.Record) {
 	record.Key, record.Line, record.Batch = l.key, l.Number, cmp.Or(record.Batch, b.id)
 	record.Turn, record.Chore = l.Turn, l.minor
 	l.last = record
+	b.append(record)
+}
+
+func (b *batch) append(record journal.Record) {
 	if err := b.logs.journal.Append(record); err != nil {
 		b.logs.behind = true
 		b.breakDown(fmt.Errorf("cannot write %s: %w", b.logs.path(journalName), unwrapPath(err)))

@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"vramrun/internal/batch/jobsfile"
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/link"
+	"vramrun/internal/batch/plan"
 	"vramrun/internal/batch/slurm"
 )
 
@@ -63,7 +63,7 @@ func (c *cluster) disown(ctx context.Context, a *array, strays []*task) {
 				c.voice.Announce("warning: it may still run: %v", err)
 			}
 		} else if job := readJob(a.stem(t) + link.EndedSuffix); state == slurm.Completed || state == "" && job != nil && job.ExitCode == 0 {
-			gone := &line{Line: jobsfile.Line{Number: t.record.Line, Turn: t.record.Turn}, key: t.record.Key}
+			gone := &line{Line: plan.Line{Number: t.record.Line, Turn: t.record.Turn}, key: t.record.Key}
 			c.record(gone, journal.Record{Event: journal.End, Status: journal.Succeeded, Log: t.record.Log, Job: job})
 		}
 	}

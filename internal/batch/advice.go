@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"vramrun/internal/batch/jobsfile"
+	"vramrun/internal/batch/plan"
 	"vramrun/internal/voice"
 	selector "vramrun/select"
 )
@@ -94,15 +94,15 @@ func (r *request) gets() int {
 }
 
 // gpuWarnings names the lines that plainly want GPUs that they will not see.
-func (b *batch) gpuWarnings(lines []*line) (warnings []jobsfile.Problem) {
+func (b *batch) gpuWarnings(lines []*line) (warnings []plan.Problem) {
 	// One example stands for all indices. A lone `--gpu 1` may be a count or a switch.
 	unseen := map[int]error{}
-	var doubtful []jobsfile.Problem
+	var doubtful []plan.Problem
 	usesIndices := false
 	for _, l := range lines {
 		for _, command := range l.Commands {
 			if word := innerPool(command); word != "" && !l.earlier {
-				warnings = append(warnings, jobsfile.Problem{Number: l.Number, Err: voice.WithHint(fmt.Errorf("`%s` would move the command off its booked GPU", word),
+				warnings = append(warnings, plan.Problem{Number: l.Number, Err: voice.WithHint(fmt.Errorf("`%s` would move the command off its booked GPU", word),
 					"remove that option; to keep to those GPUs, put `%s` before the command", word)})
 			}
 			d, gets := demandOf(command, l.pool()), l.request.gets()
@@ -111,13 +111,13 @@ func (b *batch) gpuWarnings(lines []*line) (warnings []jobsfile.Problem) {
 			case gets == 0 || l.earlier:
 			case d.count > gets:
 				err := fmt.Errorf("%s is for %d GPUs, but the %s gets %d", d.text, d.count, b.noun(), gets)
-				warnings = append(warnings, jobsfile.Problem{Number: l.Number, Err: voice.WithHint(err, "%s", b.howToGet(l, d.count))})
+				warnings = append(warnings, plan.Problem{Number: l.Number, Err: voice.WithHint(err, "%s", b.howToGet(l, d.count))})
 			case d.last >= gets:
 				if unseen[gets] == nil {
 					unseen[gets] = voice.WithHint(fmt.Errorf("a GPU is named, as in `%s`, that the %s will not see: it gets %s, counted from 0", d.named, b.noun(), voice.Count(gets, "GPU")),
 						"name GPU 0, as in `%s0`, which is whichever GPU the %s is given", strings.TrimRight(d.named, "0123456789[]"), b.noun())
 				}
-				if problem := (jobsfile.Problem{Number: l.Number, Err: unseen[gets]}); d.named == "--gpu 1" || d.named == "--gpu=1" {
+				if problem := (plan.Problem{Number: l.Number, Err: unseen[gets]}); d.named == "--gpu 1" || d.named == "--gpu=1" {
 					doubtful = append(doubtful, problem)
 				} else {
 					warnings, usesIndices = append(warnings, problem), true
@@ -177,7 +177,7 @@ func (b *batch) portOf(l *line, command []string) (launcher, port string) {
 }
 
 // portWarnings names the lines whose launchers could listen on one port at once.
-func (b *batch) portWarnings(lines []*line) (warnings []jobsfile.Problem) {
+func (b *batch) portWarnings(lines []*line) (warnings []plan.Problem) {
 	if b.options.Batch.Jobs == 1 {
 		return nil
 	}
@@ -198,7 +198,7 @@ func (b *batch) portWarnings(lines []*line) (warnings []jobsfile.Problem) {
 			holder := holders[port]
 			if holder != nil && holder != l && until(holder) > l.Stage && holder.request.mayRunBeside(l.request) {
 				err := voice.WithHint(errors.New("they could run at once, and then only one "+launcher+" could listen on port "+port), "%s", cures[launcher])
-				warnings = append(warnings, jobsfile.Problem{Number: holder.Number, Err: err}, jobsfile.Problem{Number: l.Number, Err: err})
+				warnings = append(warnings, plan.Problem{Number: holder.Number, Err: err}, plan.Problem{Number: l.Number, Err: err})
 			}
 			if holder == nil || until(l) >= until(holder) {
 				holders[port] = l

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"vramrun/internal/batch/jobsfile"
+	"vramrun/internal/batch/plan"
 )
 
 func lineOf(text string) *line {
@@ -12,7 +12,7 @@ func lineOf(text string) *line {
 	for len(words) > 1 && strings.Contains(words[0], "=") {
 		words = words[1:]
 	}
-	return &line{Line: jobsfile.Line{Key: text, Text: text, Commands: [][]string{words}}, request: &request{gpus: 1}}
+	return &line{Line: plan.Line{Key: text, Text: text, Commands: [][]string{words}}, request: &request{gpus: 1}}
 }
 
 func TestWhatACommandWantsOfGPUs(t *testing.T) {

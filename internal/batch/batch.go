@@ -17,6 +17,7 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
+	"vramrun/internal/batch/journal"
 	"vramrun/internal/cli"
 	"vramrun/internal/detach"
 	"vramrun/internal/job"
@@ -127,13 +128,13 @@ func (b *batch) run(usage error) (<-chan syscall.Signal, error) {
 	}
 	b.gate, b.chores = newGate(b.pending()), chores{live: map[*chore]bool{}, ended: make(chan *chore)}
 	defer b.enterLedger()()
-	b.saveListing()
+	b.recordBegin()
 	signals := b.runner.run(b.sayOpening)
 	if b.broken == nil && b.interrupted == 0 {
 		b.caller.Release(b.voice) // Slurm had nothing to run
 	}
 	b.removeSetups()
-	b.saveEnding(cmp.Or(b.broken, b.stranded))
+	_ = b.logs.journal.Append(journal.Record{Event: journal.Finish, Batch: b.id, Ending: new(b.ending(cmp.Or(b.broken, b.stranded)))}) // close tries again
 	b.voice.Flush()
 	if err := b.logs.close(); err != nil && b.broken == nil {
 		b.broken = fmt.Errorf("the journal is incomplete: %w", err)
@@ -141,7 +142,7 @@ func (b *batch) run(usage error) (<-chan syscall.Signal, error) {
 	return signals, cmp.Or(b.broken, b.stranded)
 }
 
-// conclude prints the table and the closing lines. A reader of stdout may take
+// conclude prints the table and the closing messages. A reader of stdout may take
 // its time, as a pager does, but holds up neither the report nor a signal.
 func (b *batch) conclude(signals <-chan syscall.Signal, failure error) {
 	defer b.sayClosing()

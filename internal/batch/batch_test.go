@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"vramrun/internal/batch/jobsfile"
 	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/plan"
 	"vramrun/internal/cli"
 	"vramrun/launch"
 )
@@ -34,7 +34,7 @@ func TestReportOfVersion1StillOpens(t *testing.T) {
 func TestALinePassesOnlyThoseThatWaitForOtherGPUs(t *testing.T) {
 	q := queue{groups: map[needs]*group{}}
 	for i, pool := range strings.Fields("a a a a a b ab b c") {
-		q.add(&line{Line: jobsfile.Line{Number: i + 1}, place: i, request: &request{pool: strings.Split(pool, "")}})
+		q.add(&line{Line: plan.Line{Number: i + 1}, place: i, request: &request{pool: strings.Split(pool, "")}})
 	}
 	var waiting []*line
 	order := ""

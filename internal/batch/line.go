@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"vramrun/internal/batch/jobsfile"
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/link"
+	"vramrun/internal/batch/plan"
 	"vramrun/internal/cli"
 	"vramrun/internal/job"
 	"vramrun/internal/units"
@@ -20,7 +20,7 @@ const poolVariable = "CUDA_VISIBLE_DEVICES"
 
 // line is one command, and what has become of it.
 type line struct {
-	jobsfile.Line
+	plan.Line
 	// place is its index in the unrolled file.
 	place int
 	// minor is set for a script's chore, which is not counted, and is shown only if it fails.

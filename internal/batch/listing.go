@@ -2,88 +2,80 @@ package batch
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
-	"errors"
 	"io"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"vramrun/internal/batch/journal"
-	"vramrun/internal/report"
 )
 
-// listingName is the file from which --status knows the latest run: a listing, and once the run is over its Ending.
-const listingName = ".lines"
-
-const listingVersion = 1
-
-// listing has what the journal lacks: the lines that have yet to run, and each one's text.
-type listing struct {
-	Version int          `json:"vramrun_lines"`
-	ID      string       `json:"id"`
-	Began   time.Time    `json:"began"`
-	Script  bool         `json:"script,omitempty"`
-	Lines   []listedLine `json:"lines"`
-}
-
-type listedLine struct {
-	Key     string `json:"key"`
-	Line    int    `json:"line"`
-	Turn    int    `json:"turn,omitempty"`
-	Values  string `json:"values,omitempty"`
-	Chore   bool   `json:"chore,omitempty"`
-	Command string `json:"command"`
-	// Earlier is set if it was done before this run.
-	Earlier bool `json:"earlier,omitempty"`
-}
-
-// saveListing replaces the earlier run's. The batch can run without one, and a disk that has no room for the journal is told of later.
-func (b *batch) saveListing() {
-	list := listing{Version: listingVersion, ID: b.id, Began: time.Now().Truncate(time.Millisecond), Script: b.isScript, Lines: make([]listedLine, len(b.all))}
+// recordBegin lists the lines for --status, which has no other way to know their text, or those that have yet to run.
+func (b *batch) recordBegin() {
+	lines := make([]journal.Listed, len(b.all))
 	for i, l := range b.all {
-		list.Lines[i] = listedLine{l.key, l.Number, l.Turn, l.Values, l.Chore, l.Text, l.earlier}
+		lines[i] = journal.Listed{Key: l.key, Line: l.Number, Turn: l.Turn, Values: l.Values, Chore: l.Chore, Command: l.Text, Earlier: l.earlier}
 	}
-	path, draft := b.logs.path(listingName), b.logs.path(listingName+".new")
-	err := appendJSON(draft, os.O_CREATE|os.O_TRUNC, list)
-	if err == nil {
-		err = os.Rename(draft, path)
-	}
-	if err != nil {
-		_, _ = os.Remove(draft), os.Remove(path) // an earlier run's would be taken for this one's
-		b.voice.Say("warning: --status will show only the lines that have started: cannot write %s: %v", path, unwrapPath(err))
-	}
+	b.append(journal.Record{Event: journal.Begin, Batch: b.id, Script: b.isScript, Lines: lines})
+	_ = os.Remove(b.logs.path(oldListingName)) // it is not read once the journal has a listing
 }
 
-// saveEnding comes before the journal is closed, so that a batch that has gone without one was killed, or had no room.
-func (b *batch) saveEnding(failure error) {
-	_ = appendJSON(b.logs.path(listingName), 0, b.ending(failure)) // the journal has the results
-}
+// oldListingName is where release 0.1.0 kept what the Begin and Finish records now have.
+const oldListingName = ".lines"
 
-func appendJSON(path string, flags int, value any) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|flags, report.PrivateMode)
-	if err != nil {
-		return err
+// recallOldListing is for a journal with no Begin record. Without that file either, it lists the lines that have records.
+func (d *logs) recallOldListing(history *journal.History) {
+	if file, err := journal.OpenRegular(d.path(oldListingName)); err == nil {
+		defer file.Close()
+		if history.Begin, history.Ending = parseOldListing(file); history.Begin.Batch != "" {
+			return
+		}
 	}
-	return errors.Join(json.NewEncoder(file).Encode(value), file.Close())
-}
-
-// readListing returns zero values for what is missing or damaged, as in an earlier release's directory.
-func (d *logs) readListing() (listing, Ending) {
-	file, err := journal.OpenRegular(d.path(listingName))
-	if err != nil {
-		return listing{}, Ending{}
+	run := &history.Begin
+	for key, record := range history.Last {
+		run.Lines = append(run.Lines, journal.Listed{Key: key, Line: record.Line, Turn: record.Turn, Chore: record.Chore, Command: d.commandOf(record)})
+		run.Script = run.Script || record.Chore || record.Turn > 0
 	}
-	defer file.Close()
-	return parseListing(bufio.NewReader(file))
+	slices.SortFunc(run.Lines, func(a, b journal.Listed) int {
+		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Turn, b.Turn), history.Last[a.Key].Time.Compare(history.Last[b.Key].Time), cmp.Compare(a.Key, b.Key))
+	})
 }
 
-func parseListing(content io.Reader) (list listing, ending Ending) {
+// parseOldListing returns zero values for what is missing or damaged.
+func parseOldListing(content io.Reader) (begin journal.Record, ending journal.Ending) {
+	var old struct {
+		ID     string
+		Began  time.Time
+		Script bool
+		Lines  []journal.Listed
+	}
 	decoder := json.NewDecoder(content)
-	if decoder.Decode(&list) != nil || list.Version != listingVersion {
-		return listing{}, Ending{}
+	if decoder.Decode(&old) != nil || old.ID == "" {
+		return begin, ending
 	}
 	if decoder.Decode(&ending) != nil {
-		return list, Ending{}
+		ending = journal.Ending{}
 	}
-	return list, ending
+	return journal.Record{Batch: old.ID, Time: old.Began, Script: old.Script, Lines: old.Lines}, ending
+}
+
+// commandOf reads the heading of the record's log. It is empty if the log has gone.
+func (d *logs) commandOf(record journal.Record) string {
+	if !isPlainName(record.Log) || record.Chore {
+		return ""
+	}
+	file, err := journal.OpenRegular(d.path(record.Log))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	heading := bufio.NewScanner(file)
+	heading.Scan()
+	if command, found := strings.CutPrefix(heading.Text(), logHeading(lineID(record.Line, record.Turn))); found {
+		return command
+	}
+	return ""
 }

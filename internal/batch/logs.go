@@ -93,7 +93,7 @@ func (b *batch) sayHistory(d *logs, history journal.History) {
 		b.voice.Say("%s holds no earlier run, so every %s will run", d.dir, b.noun())
 	}
 	if len(history.Damaged) > 0 {
-		b.voice.Say("warning: %s has %s, the first at line %d; a success recorded there is forgotten",
+		b.voice.Say("warning: %s has %s, the first at line number %d; a success recorded there is forgotten",
 			d.path(journalName), voice.Count(len(history.Damaged), "damaged record"), history.Damaged[0])
 	}
 }
@@ -167,7 +167,7 @@ func (d *logs) create(l *line) (file *os.File, name string, err error) {
 	return file, name, nil
 }
 
-// logHeading comes before the command, on a log's first line.
+// logHeading comes before the command, at the top of a log.
 func logHeading(id string) string { return "vramrun: line " + id + ": " }
 
 // discard removes the log and the set-up of an attempt that never began.

@@ -13,6 +13,7 @@ import (
 
 	"vramrun/internal/batch/jobsfile"
 	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/plan"
 	"vramrun/internal/batch/script"
 	"vramrun/internal/cli"
 	"vramrun/internal/voice"
@@ -79,12 +80,12 @@ func (b *batch) plan() error {
 // warn tells of what the file may not mean.
 func (b *batch) warn(file jobsfile.File) {
 	if b.options.Batch.Slurm && file.Directive > 0 {
-		file.Warnings = append(file.Warnings, jobsfile.Problem{Number: file.Directive,
+		file.Warnings = append(file.Warnings, plan.Problem{Number: file.Directive,
 			Err: errors.New("#SBATCH is only a comment here; set an SBATCH_ variable instead")})
 	}
 	for _, l := range b.lines {
 		if l.request.unlimited != nil && !l.earlier {
-			file.Warnings = append(file.Warnings, jobsfile.Problem{Number: l.Number, Err: l.request.unlimited})
+			file.Warnings = append(file.Warnings, plan.Problem{Number: l.Number, Err: l.request.unlimited})
 		}
 	}
 	if warnings := b.explain(slices.Concat(file.Warnings, staleWarnings(b.all), b.gpuWarnings(b.lines), b.portWarnings(b.lines))); warnings != nil {
@@ -163,7 +164,7 @@ func (b *batch) programs() func(name string) bool {
 }
 
 // judge gives each line its key and its request.
-func (b *batch) judge(commands []jobsfile.Line) []*line {
+func (b *batch) judge(commands []plan.Line) []*line {
 	lines, keys := make([]*line, len(commands)), journal.Keys{}
 	var previous *line
 	nothing := &request{}
@@ -206,7 +207,7 @@ func (b *batch) requestOf(l *line) *request {
 	return r
 }
 
-func problemsOf(lines []*line, mustFit bool) (problems []jobsfile.Problem) {
+func problemsOf(lines []*line, mustFit bool) (problems []plan.Problem) {
 	for _, l := range lines {
 		err := l.request.invalid
 		if err == nil && mustFit && !l.earlier {
@@ -216,15 +217,15 @@ func problemsOf(lines []*line, mustFit bool) (problems []jobsfile.Problem) {
 			continue
 		}
 		for _, cause := range voice.Causes(err) {
-			problems = append(problems, jobsfile.Problem{Number: l.Number, Err: cause})
+			problems = append(problems, plan.Problem{Number: l.Number, Err: cause})
 		}
 	}
 	return problems
 }
 
 // explain tells each different problem once, with the lines that have it. It is nil if there is none.
-func (b *batch) explain(problems []jobsfile.Problem) error {
-	slices.SortStableFunc(problems, func(x, y jobsfile.Problem) int { return cmp.Compare(x.Number, y.Number) })
+func (b *batch) explain(problems []plan.Problem) error {
+	slices.SortStableFunc(problems, func(x, y plan.Problem) int { return cmp.Compare(x.Number, y.Number) })
 	var distinct []error
 	numbers := map[string][]string{}
 	for _, problem := range problems {

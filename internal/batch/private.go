@@ -16,7 +16,7 @@ import (
 	"vramrun/internal/report"
 )
 
-// ownBeginnings tell our logs, journal, listing and reports from the user's files, which may share their directory.
+// ownBeginnings tell our logs, journal and reports from the user's files, which may share their directory.
 var ownBeginnings = []string{
 	"vramrun: line ", "vramrun: batch ", "vramrun: job ", `{"vramrun_`,
 	"{\n  \"version\": 1,\n  \"id\": ", "{\n  \"version\": 1,\n  \"batch\": ", "{\n  \"version\": 1,\n  \"job\": ",

@@ -18,7 +18,7 @@ type progress struct {
 	// Lines that succeeded, in this run or before, ran for ranFor in all.
 	timed  int
 	ranFor time.Duration
-	// live is set while a terminal shows the count, in place of a line for each event.
+	// live is set while a terminal shows the count, in place of a message for each event.
 	live bool
 }
 

@@ -14,20 +14,12 @@ const ReportVersion = 1
 // Report is the content of a batch's --report. It is public: fields are only ever added.
 type Report struct {
 	Version int `json:"version"`
-	// ID is nil in the --status of an earlier release's batch.
+	// ID is nil in the --status of a directory that has no listing.
 	ID    *string `json:"id"`
 	Batch string  `json:"batch"`
 	Logs  *string `json:"logs"`
-	Ending
+	journal.Ending
 	Lines []LineReport `json:"lines"`
-}
-
-// Ending is how a batch ended. Only --status leaves a figure nil, where it can't be known.
-type Ending struct {
-	Outcome    report.Outcome `json:"outcome"`
-	Error      *string        `json:"error"`
-	ExitCode   *int           `json:"exit_code"`
-	RanSeconds *float64       `json:"ran_seconds"`
 }
 
 // LineReport is a line's part of a Report, as of its last attempt.
@@ -59,8 +51,8 @@ func (b *batch) writeReport(failure error) {
 	}
 }
 
-func (b *batch) ending(failure error) Ending {
-	e := Ending{
+func (b *batch) ending(failure error) journal.Ending {
+	e := journal.Ending{
 		Outcome: report.Finished, Error: report.Known(voice.Messages(failure)),
 		ExitCode: new(b.exitStatus(failure).Code), RanSeconds: new(report.Seconds(time.Since(b.began))),
 	}
@@ -77,9 +69,9 @@ func (b *batch) ending(failure error) Ending {
 	return e
 }
 
-func (b *batch) report(ending Ending) Report { return b.reportOf(b.shown(), ending) }
+func (b *batch) report(ending journal.Ending) Report { return b.reportOf(b.shown(), ending) }
 
-func (b *batch) reportOf(lines []*line, ending Ending) Report {
+func (b *batch) reportOf(lines []*line, ending journal.Ending) Report {
 	r := Report{Version: ReportVersion, ID: report.Known(b.id), Batch: b.options.Batch.File, Ending: ending, Lines: []LineReport{}}
 	if b.logs != nil {
 		r.Logs = &b.logs.dir

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"vramrun/internal/batch/jobsfile"
 	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/plan"
 	"vramrun/internal/voice"
 )
 
@@ -65,7 +65,7 @@ func (l *line) isChoreOf(programs ...string) bool {
 }
 
 // staleWarnings names what will not run again, although something that it waits for will.
-func staleWarnings(lines []*line) (warnings []jobsfile.Problem) {
+func staleWarnings(lines []*line) (warnings []plan.Problem) {
 	var first *line
 	var stale error
 	// A loop's turns don't build on one another.
@@ -73,7 +73,7 @@ func staleWarnings(lines []*line) (warnings []jobsfile.Problem) {
 	for _, l := range lines {
 		switch {
 		case l.earlier && l.status() == journal.Failed:
-			warnings = append(warnings, jobsfile.Problem{Number: l.Number,
+			warnings = append(warnings, plan.Problem{Number: l.Number,
 				Err: voice.WithHint(errors.New("it failed earlier, but will not run again, since later lines have succeeded"), runAgainHint)})
 		case l.isChoreOf("echo", "printf", "sleep", "date", "mkdir", "nvidia-smi") && (l.earlier || !l.Overwrites):
 		case !l.earlier && l.Before > 0:
@@ -82,7 +82,7 @@ func staleWarnings(lines []*line) (warnings []jobsfile.Problem) {
 				stale = voice.WithHint(fmt.Errorf("it succeeded earlier and will not run again, although it comes after line %s, which will run now", l.id()), runAgainHint)
 			}
 		case l.earlier && first != nil && first.Before <= l.Stage && !repeated[l.Number]:
-			warnings = append(warnings, jobsfile.Problem{Number: l.Number, Err: stale})
+			warnings = append(warnings, plan.Problem{Number: l.Number, Err: stale})
 		}
 	}
 	return warnings

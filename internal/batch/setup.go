@@ -18,7 +18,7 @@ func (b *batch) command(l *line, attempt string) []string {
 	if !b.isScript {
 		return []string{b.shell, "-c", l.Script}
 	}
-	// Bash reads a line at a time, so the set-up's shopt and aliases apply to the next.
+	// Bash reads up to a newline at a time, so the set-up's shopt and aliases apply to what follows.
 	setup := ". " + voice.ShellWord(b.logs.fullPath(setupDir, attempt)) + " || exit\n"
 	return []string{b.shell, "-c", setup + l.Script, b.options.Batch.File}
 }

@@ -1,19 +1,17 @@
 package batch
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
-	"vramrun/internal/batch/jobsfile"
 	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/plan"
 	"vramrun/internal/cli"
 	"vramrun/internal/report"
 	"vramrun/internal/units"
@@ -27,7 +25,7 @@ const (
 	waiting journal.Status = "waiting"
 
 	stillRunning report.Outcome = "running"
-	// killed is a batch that has gone without saying how it ended, and unknown one of an earlier release, which never says.
+	// killed is a batch that has gone without saying how it ended, and unknown one whose directory has no listing.
 	killed  report.Outcome = "killed"
 	unknown report.Outcome = "unknown"
 )
@@ -59,17 +57,13 @@ func Show(options cli.Options, v *voice.Voice) error {
 }
 
 // recall gives the batch the lines of its latest run, as they stand now.
-func (b *batch) recall() (Ending, error) {
+func (b *batch) recall() (journal.Ending, error) {
 	d := b.logs
-	list, ending := d.readListing()
-	history, inUse, err := journal.Read(d.path(journalName), list.ID != "" && ending.Outcome == "")
+	history, inUse, err := journal.Read(d.path(journalName), true)
 	if errors.Is(err, fs.ErrNotExist) {
-		return Ending{}, voice.WithHint(fmt.Errorf("%s holds no run of a batch", d.dir), "if the batch was given --logs, give the same here")
+		return journal.Ending{}, voice.WithHint(fmt.Errorf("%s holds no run of a batch", d.dir), "if the batch was given --logs, give the same here")
 	} else if err != nil {
-		return Ending{}, fmt.Errorf("cannot read %s: %w", d.path(journalName), unwrapPath(err))
-	}
-	if !inUse && ending.Outcome == "" {
-		list, ending = d.readListing() // it may have ended just now
+		return journal.Ending{}, fmt.Errorf("cannot read %s: %w", d.path(journalName), unwrapPath(err))
 	}
 	if len(history.Damaged) > 0 {
 		b.voice.Say("warning: %s has %s", d.path(journalName), voice.Count(len(history.Damaged), "damaged record"))
@@ -79,22 +73,19 @@ func (b *batch) recall() (Ending, error) {
 			history.Last[end.Key] = end
 		}
 	}
-	if list.outdated(history) {
-		list, ending = listing{}, Ending{}
+	if history.Begin.Batch == "" {
+		d.recallOldListing(&history)
 	}
-	if list.ID == "" {
-		list.Lines = d.linesOf(history)
-		list.Script = slices.ContainsFunc(list.Lines, func(l listedLine) bool { return l.Chore || l.Turn > 0 })
-	}
-	b.id, b.isScript = list.ID, list.Script
+	run, ending := history.Begin, history.Ending
+	b.id, b.isScript = run.Batch, run.Script
 	var lines []*line
-	for _, listed := range list.Lines {
+	for _, listed := range run.Lines {
 		l := &line{
-			Line:  jobsfile.Line{Number: listed.Line, Turn: listed.Turn, Values: listed.Values, Chore: listed.Chore, Text: listed.Command},
-			minor: listed.Chore && list.Script, earlier: listed.Earlier, last: history.Last[listed.Key], attempts: history.Attempts[listed.Key],
+			Line:  plan.Line{Number: listed.Line, Turn: listed.Turn, Values: listed.Values, Chore: listed.Chore, Text: listed.Command},
+			minor: listed.Chore && run.Script, earlier: listed.Earlier, last: history.Last[listed.Key], attempts: history.Attempts[listed.Key],
 		}
 		if inUse {
-			l.standNow(list.ID)
+			l.standNow(b.id)
 		} else {
 			l.leftWithSlurm = d.leftWithSlurm(l.last)
 		}
@@ -102,25 +93,15 @@ func (b *batch) recall() (Ending, error) {
 	}
 	b.setLines(lines)
 	switch {
-	case inUse && list.ID != "" && ending.Outcome == "":
-		return Ending{Outcome: stillRunning, RanSeconds: new(report.Seconds(time.Since(list.Began)))}, nil
+	case inUse && b.id != "" && ending.Outcome == "":
+		return journal.Ending{Outcome: stillRunning, RanSeconds: new(report.Seconds(time.Since(run.Time)))}, nil
 	case inUse:
-		return Ending{Outcome: stillRunning}, nil
-	case list.ID == "":
-		return Ending{Outcome: unknown}, nil
+		return journal.Ending{Outcome: stillRunning}, nil
+	case b.id == "":
+		return journal.Ending{Outcome: unknown}, nil
 	}
 	ending.Outcome = cmp.Or(ending.Outcome, killed)
 	return ending, nil
-}
-
-// outdated reports whether an earlier release, which writes no listing, has resumed the batch since.
-func (list listing) outdated(history journal.History) bool {
-	for _, record := range history.Last {
-		if record.Batch == "" && record.Time.After(list.Began) {
-			return true
-		}
-	}
-	return false
 }
 
 // standNow is for a line of the running batch with this id. What an earlier run left unfinished is to run again.
@@ -134,36 +115,7 @@ func (l *line) standNow(batch string) {
 	}
 }
 
-// linesOf makes do with the journal, and takes each command from the first line of its log.
-func (d *logs) linesOf(history journal.History) (lines []listedLine) {
-	for key, record := range history.Last {
-		lines = append(lines, listedLine{Key: key, Line: record.Line, Turn: record.Turn, Chore: record.Chore, Command: d.commandOf(record)})
-	}
-	slices.SortFunc(lines, func(a, b listedLine) int {
-		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Turn, b.Turn), history.Last[a.Key].Time.Compare(history.Last[b.Key].Time), cmp.Compare(a.Key, b.Key))
-	})
-	return lines
-}
-
-// commandOf is empty if the log has gone.
-func (d *logs) commandOf(record journal.Record) string {
-	if !isPlainName(record.Log) || record.Chore {
-		return ""
-	}
-	file, err := journal.OpenRegular(d.path(record.Log))
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	lines := bufio.NewScanner(file)
-	lines.Scan()
-	if command, found := strings.CutPrefix(lines.Text(), logHeading(lineID(record.Line, record.Turn))); found {
-		return command
-	}
-	return ""
-}
-
-func describeEnding(e Ending) (text string) {
+func describeEnding(e journal.Ending) (text string) {
 	switch {
 	case e.Outcome == stillRunning && e.RanSeconds != nil:
 		return "has been running for " + units.Duration(seconds(*e.RanSeconds))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"vramrun/internal/batch/journal"
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
 )
@@ -35,30 +36,24 @@ func TestLogsOfVersion1StillOpen(t *testing.T) {
 	}
 }
 
-func TestAListingIsDroppedOnceAnEarlierReleaseHasResumed(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "logs")
-	if err := os.CopyFS(dir, os.DirFS(sampleLogs)); err != nil {
-		t.Fatal(err)
-	}
-	later := map[string]any{"event": "end", "time": "2100-01-01T00:00:00Z", "key": "new-1", "line": 9, "status": "failed"}
-	if err := appendJSON(filepath.Join(dir, journalName), 0, later); err != nil {
-		t.Fatal(err)
-	}
-	if statuses, r := recallFrom(t, dir); statuses != "succeeded cancelled failed" || r.Outcome != unknown || r.ExitCode != nil {
+// The sample is a run that was resumed, and whose journal has the listing. It must never be changed to suit the code.
+func TestLogsWithOneJournalStillOpen(t *testing.T) {
+	statuses, r := recallFrom(t, sampleLogs+"-listed")
+	if statuses != "succeeded failed not-run" || r.Outcome != halted || *r.ExitCode != 1 || !r.Lines[0].Earlier || r.Lines[1].Attempts != 2 || r.Lines[2].Command != "echo third" {
 		t.Errorf("got %s in %+v", statuses, r)
 	}
 }
 
 func FuzzListing(f *testing.F) {
-	sample, err := os.ReadFile(filepath.Join(sampleLogs, listingName))
+	sample, err := os.ReadFile(filepath.Join(sampleLogs, oldListingName))
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Add(sample)
 	f.Add(sample[:len(sample)-9])
 	f.Fuzz(func(t *testing.T, content []byte) {
-		list, ending := parseListing(bytes.NewReader(content))
-		if list.Version != listingVersion && (len(list.Lines) > 0 || ending != Ending{}) {
+		list, ending := parseOldListing(bytes.NewReader(content))
+		if list.Batch == "" && (len(list.Lines) > 0 || ending != journal.Ending{}) {
 			t.Errorf("something was taken from what is no listing: %+v, %+v", list, ending)
 		}
 		if describeEnding(ending) == "" {

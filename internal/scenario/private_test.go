@@ -151,7 +151,7 @@ func TestResumingClosesAnOpenLogsDirectory(t *testing.T) {
 	m.AwaitFile("jobs.txt.logs/first.json")
 	// These are the modes that release 0.1.0 gave, and the files that it left when it was killed.
 	script := `cd jobs.txt.logs; mkdir -p .results slurm/abc; cp journal .results/0009.log; cp journal slurm/abc/0.ended; touch slurm/abc/id
-		cp .lines .lines.new; echo mine >2024.log; cp 0003.log ../linked; ln -s ../linked link; chmod -R go+rX . ../vramrun-*.log; chmod 644 ../linked`
+		cp journal .lines; cp journal .lines.new; echo mine >2024.log; cp 0003.log ../linked; ln -s ../linked link; chmod -R go+rX . ../vramrun-*.log; chmod 644 ../linked`
 	begin(t, withUmask(m, "sh", "-c", script)).mustSucceed(t)
 	if files := readableFiles(t, m, hidden); len(files) < 13 {
 		t.Fatalf("only %v were open to begin with", files)

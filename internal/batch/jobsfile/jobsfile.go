@@ -16,6 +16,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"vramrun/internal/batch/plan"
 	"vramrun/internal/batch/script"
 	"vramrun/internal/voice"
 )
@@ -25,24 +26,18 @@ const (
 	MaxBytes    = script.MaxBytes
 	MaxCommands = script.MaxJobs
 	MaxLength   = script.MaxLength
-	// MaxJoined is the most lines that backslashes may join.
+	// MaxJoined is the most rows of text that backslashes may join.
 	MaxJoined = 1000
 	// maxProblems ends the reading of a file that is clearly something else.
 	maxProblems = 1000
 )
 
-// Line is one job. In a list its Text and its Key are as it was written, without a comment or surrounding blanks.
-type Line = script.Job
-
-// Problem is something wrong with a line.
-type Problem = script.Problem
-
 // File is what was read. It may be run only if it has no Problems.
 type File struct {
-	Lines    []Line
-	Problems []Problem
-	Warnings []Problem
-	// Directive is the number of the first #SBATCH line, or 0.
+	Lines    []plan.Line
+	Problems []plan.Problem
+	Warnings []plan.Problem
+	// Directive is the line number of the first #SBATCH, or 0.
 	Directive int
 	// IsScript is unset for a list. Ordered is set if the file states an order, with & or wait.
 	IsScript, Ordered bool
@@ -132,23 +127,23 @@ func readWithinLimit(source io.Reader) ([]byte, error) {
 }
 
 func (r *reader) refuse(number int, err error) {
-	r.Problems = append(r.Problems, Problem{Number: number, Err: err})
+	r.Problems = append(r.Problems, plan.Problem{Number: number, Err: err})
 }
 
-// commands joins continued lines, and skips blank ones and comments. It stops once it is past a limit.
-func (r *reader) commands(text string) (commands []Line) {
+// commands joins rows of text that are continued, and skips blank ones and comments. It stops once it is past a limit.
+func (r *reader) commands(text string) (commands []plan.Line) {
 	var joined []string
 	// cut is the number of a comment that ended a command, while backslashes seem to carry that on.
 	number, length, cut := 0, 0, 0
-	for line := range strings.Lines(text) {
+	for row := range strings.Lines(text) {
 		number++
-		line = strings.TrimSuffix(line, "\n")
+		row = strings.TrimSuffix(row, "\n")
 		if joined == nil {
-			if line = strings.TrimLeftFunc(line, isBlank); strings.HasPrefix(line, "#SBATCH") && r.Directive == 0 {
+			if row = strings.TrimLeftFunc(row, isBlank); strings.HasPrefix(row, "#SBATCH") && r.Directive == 0 {
 				r.Directive = number
 			}
-			if line == "" || line[0] == '#' {
-				if !isContinuedComment(line) {
+			if row == "" || row[0] == '#' {
+				if !isContinuedComment(row) {
 					cut = 0
 				}
 				continue
@@ -159,7 +154,7 @@ func (r *reader) commands(text string) (commands []Line) {
 				cut = 0
 			}
 		}
-		joined, length = append(joined, line), length+len(line)+1
+		joined, length = append(joined, row), length+len(row)+1
 		first := number - len(joined) + 1
 		if length > MaxLength+1 || len(joined) > MaxJoined {
 			// Where it ends is not worth finding out, so nothing after it is read.
@@ -167,39 +162,39 @@ func (r *reader) commands(text string) (commands []Line) {
 				"put it in a script, and name that here"))
 			return commands
 		}
-		trimmed := strings.TrimRightFunc(line, isBlank)
+		trimmed := strings.TrimRightFunc(row, isBlank)
 		joined[len(joined)-1] = trimmed
 		if r.continues(joined) {
-			if trimmed != line {
+			if trimmed != row {
 				r.refuse(number, voice.WithHint(errors.New("a blank follows the backslash, so the line does not continue"), "end the line with the backslash"))
 			}
 			continue
 		}
-		commands = append(commands, Line{Number: first, Text: strings.Join(joined, "\n")})
+		commands = append(commands, plan.Line{Number: first, Text: strings.Join(joined, "\n")})
 		if len(commands) > MaxCommands || len(r.Problems) >= maxProblems {
 			return commands
 		}
-		if joined, length = nil, 0; isContinuedComment(line) {
+		if joined, length = nil, 0; isContinuedComment(row) {
 			cut = number
 		}
 	}
 	if joined != nil {
 		r.refuse(number, errLastBackslash)
-		commands = append(commands, Line{Number: number - len(joined) + 1, Text: strings.TrimSuffix(strings.Join(joined, "\n"), `\`)})
+		commands = append(commands, plan.Line{Number: number - len(joined) + 1, Text: strings.TrimSuffix(strings.Join(joined, "\n"), `\`)})
 	}
 	return commands
 }
 
 var errLastBackslash = voice.WithHint(errors.New("the file ends after a backslash"), "finish the command, or remove the backslash")
 
-func isContinuedComment(line string) bool {
-	line = strings.TrimFunc(line, isBlank)
-	return strings.HasPrefix(line, "#") && strings.HasSuffix(line, `\`)
+func isContinuedComment(row string) bool {
+	row = strings.TrimFunc(row, isBlank)
+	return strings.HasPrefix(row, "#") && strings.HasSuffix(row, `\`)
 }
 
-// continues reports whether the lines so far end in a backslash that is neither escaped nor in a comment.
-func (r *reader) continues(lines []string) bool {
-	last := lines[len(lines)-1]
+// continues reports whether the rows so far end in a backslash that is neither escaped nor in a comment.
+func (r *reader) continues(rows []string) bool {
+	last := rows[len(rows)-1]
 	body := strings.TrimRight(last, `\`)
 	if (len(last)-len(body))%2 == 0 {
 		return false
@@ -208,7 +203,7 @@ func (r *reader) continues(lines []string) bool {
 		return true
 	}
 	// A quote that is never closed is an error anywhere but in a comment.
-	before := strings.Join(append(lines[:len(lines)-1:len(lines)-1], body), "\n")
+	before := strings.Join(append(rows[:len(rows)-1:len(rows)-1], body), "\n")
 	_, plain := r.tryParse(before)
 	_, quoted := r.tryParse(before + "'")
 	return plain != nil || quoted != nil

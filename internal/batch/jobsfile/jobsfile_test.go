@@ -41,8 +41,8 @@ func savedForms() map[string]string {
 		"CRLF": crlf, "CR": strings.ReplaceAll(sample, "\n", "\r"), "CRLF twice": strings.ReplaceAll(sample, "\n", "\r\r\n"),
 		"BOM": "\ufeff" + sample, "no final newline": strings.TrimSuffix(sample, "\n"), "Ctrl-Z": crlf + "\x1a",
 		"UTF-16LE": asUTF16("\ufeff"+crlf, binary.LittleEndian), "UTF-16BE": asUTF16("\ufeff"+sample, binary.BigEndian),
-		"UTF-16 unmarked": asUTF16(sample, binary.LittleEndian), "Latin-1 comment": strings.Replace(sample, "données", "donn\xe9es", 1),
-		"indented": strings.Replace(sample, "python a", "\t\u00a0python a", 1), "joined files": strings.Replace(sample, "vramrun", "\ufeffvramrun", 1),
+		"Latin-1 comment": strings.Replace(sample, "données", "donn\xe9es", 1),
+		"indented":        strings.Replace(sample, "python a", "\t\u00a0python a", 1), "joined files": strings.Replace(sample, "vramrun", "\ufeffvramrun", 1),
 	}
 }
 
@@ -228,7 +228,7 @@ func TestLimits(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		strings.Repeat("x\n", MaxCommands+1): "200000 commands", "ab\nc\x00": "line 2 has a NUL", "\xff\xfea": "middle of a character",
+		strings.Repeat("x\n", MaxCommands+1): "200000 commands", "ab\nc\x00": "line 2 has a NUL", asUTF16(sample, binary.LittleEndian): "line 1 has a NUL",
 	} {
 		if _, err := Read(strings.NewReader(text), bash); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q gives %v, want %s", text, err, want)

@@ -11,6 +11,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"vramrun/internal/batch/plan"
 	"vramrun/internal/batch/script"
 	"vramrun/internal/cli"
 	"vramrun/internal/voice"
@@ -25,44 +26,44 @@ var (
 )
 
 // read parses one command of a list.
-func (r *reader) read(number int, source string) (Line, error) {
+func (r *reader) read(number int, source string) (plan.Line, error) {
 	if !utf8.ValidString(source) {
-		return Line{}, errNotUTF8
+		return plan.Line{}, errNotUTF8
 	}
 	if err := checkControls(source); err != nil {
-		return Line{}, err
+		return plan.Line{}, err
 	}
 	file, err := r.parse(source)
 	if err != nil {
-		return Line{}, err
+		return plan.Line{}, err
 	}
-	line := Line{Number: number, Text: source[:endOf(file, source)]}
+	line := plan.Line{Number: number, Text: source[:endOf(file, source)]}
 	if found := slips(file, source); len(found) > 0 {
-		return Line{}, found[0].Err
+		return plan.Line{}, found[0].Err
 	}
 	if line.Key, line.Script = line.Text, line.Text; line.Text == "wait" {
-		return Line{}, errWait
+		return plan.Line{}, errWait
 	}
 	if call := leadingCall(file.Stmts[0]); call != nil {
 		taken, err := r.takeOptions(&line, call)
 		if err != nil {
-			return Line{}, err
+			return plan.Line{}, err
 		}
 		if len(taken) > 0 {
 			line.Script = without(line.Text, taken)
 			if file, err = r.parse(line.Script); err != nil {
-				return Line{}, err
+				return plan.Line{}, err
 			}
 		}
 	}
 	if !r.standsAlone(file) {
-		return Line{}, errScript
+		return plan.Line{}, errScript
 	}
 	r.describe(&line, file)
 	if edited, warning := script.KeepContainers(line.Script, file); warning != nil {
-		line.Script, r.Warnings = edited, append(r.Warnings, Problem{Number: number, Err: warning})
+		line.Script, r.Warnings = edited, append(r.Warnings, plan.Problem{Number: number, Err: warning})
 		if file, err = r.parse(edited); err != nil {
-			return Line{}, err
+			return plan.Line{}, err
 		}
 	}
 	if edited := r.insertExec(line.Script, file); edited != line.Script {
@@ -76,9 +77,9 @@ func (r *reader) read(number int, source string) (Line, error) {
 }
 
 // describe fills in what the line runs, and warns of what it may not mean.
-func (r *reader) describe(line *Line, file *syntax.File) {
+func (r *reader) describe(line *plan.Line, file *syntax.File) {
 	warn := func(message string) {
-		r.Warnings = append(r.Warnings, Problem{Number: line.Number, Err: errors.New(message)})
+		r.Warnings = append(r.Warnings, plan.Problem{Number: line.Number, Err: errors.New(message)})
 	}
 	line.Name = nameOf(file)
 	r.checkVariables(line, file)
@@ -105,7 +106,7 @@ func (r *reader) describe(line *Line, file *syntax.File) {
 }
 
 // checkVariables warns of a line that reads what an earlier one sets, as with `A=1; x` and then `y $A`.
-func (r *reader) checkVariables(line *Line, file *syntax.File) {
+func (r *reader) checkVariables(line *plan.Line, file *syntax.File) {
 	if call, simple := file.Stmts[0].Cmd.(*syntax.CallExpr); simple && len(file.Stmts) == 1 && len(call.Args) > 0 && len(r.setAt) == 0 {
 		return // most lists have only such lines
 	}
@@ -113,7 +114,7 @@ func (r *reader) checkVariables(line *Line, file *syntax.File) {
 	for _, name := range read {
 		if at := r.setAt[name]; at > 0 && !slices.Contains(written, name) {
 			err := fmt.Errorf("$%s does not have the value from line %d, since each line of a list has a shell of its own", name, at)
-			r.Warnings = append(r.Warnings, Problem{Number: line.Number, Err: voice.WithHint(err,
+			r.Warnings = append(r.Warnings, plan.Problem{Number: line.Number, Err: voice.WithHint(err,
 				"put the line `%s=${%[1]s-}` at the top, and the file is read as a script", name)})
 		}
 	}
@@ -124,7 +125,7 @@ func (r *reader) checkVariables(line *Line, file *syntax.File) {
 	}
 }
 
-// hasLoop finds a for loop that would be unrolled if it were on several lines.
+// hasLoop finds a for loop that would be unrolled if it had newlines.
 func hasLoop(stmt *syntax.Stmt) bool {
 	if chain, ok := stmt.Cmd.(*syntax.BinaryCmd); ok {
 		return chain.Op == syntax.AndStmt && (hasLoop(chain.X) || hasLoop(chain.Y))
@@ -133,7 +134,7 @@ func hasLoop(stmt *syntax.Stmt) bool {
 	return loops
 }
 
-// parse takes a line that is no whole command for a part of a script.
+// parse takes text that is no whole command for a part of a script.
 func (r *reader) parse(source string) (*syntax.File, error) {
 	file, err := r.tryParse(source)
 	mistake, mistaken := errors.AsType[syntax.ParseError](err)
@@ -177,7 +178,7 @@ func leadingCall(stmt *syntax.Stmt) *syntax.CallExpr {
 }
 
 // takeOptions gives the line its options and variables, and returns the words that they came from, in order.
-func (r *reader) takeOptions(line *Line, call *syntax.CallExpr) (taken []syntax.Node, err error) {
+func (r *reader) takeOptions(line *plan.Line, call *syntax.CallExpr) (taken []syntax.Node, err error) {
 	words := wordsOf(call, r.shell.Lookup)
 	wrapped := len(words) > 0 && path.Base(words[0]) == "vramrun"
 	take := func(node syntax.Node, name, value string) {

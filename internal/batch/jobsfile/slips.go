@@ -8,6 +8,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"vramrun/internal/batch/plan"
 	"vramrun/internal/voice"
 )
 
@@ -21,8 +22,8 @@ func checkControls(text string) error {
 	return nil
 }
 
-// slips finds valid shell that does not say what the eye reads. The numbers are those of the text's lines.
-func slips(file *syntax.File, text string) (problems []Problem) {
+// slips finds valid shell that does not say what the eye reads. The line numbers count from the start of the text.
+func slips(file *syntax.File, text string) (problems []plan.Problem) {
 	for node := range syntax.Preorder(file) {
 		call, ok := node.(*syntax.CallExpr)
 		if !ok {
@@ -41,7 +42,7 @@ func slips(file *syntax.File, text string) (problems []Problem) {
 				err = checkTypography(word)
 			}
 			if err != nil {
-				problems = append(problems, Problem{Number: int(word.Pos().Line()), Err: err})
+				problems = append(problems, plan.Problem{Number: int(word.Pos().Line()), Err: err})
 				break
 			}
 		}
@@ -49,7 +50,7 @@ func slips(file *syntax.File, text string) (problems []Problem) {
 	return problems
 }
 
-// beginsLine is false in a line that a backslash continues.
+// beginsLine is false in text that a backslash continues.
 func beginsLine(text string, node syntax.Node) bool {
 	before := strings.TrimRight(text[:min(int(node.Pos().Offset()), len(text))], " \t")
 	return before == "" || strings.HasSuffix(before, "\n") && !strings.HasSuffix(before, "\\\n")

@@ -1,9 +1,9 @@
 // Package journal is a batch's lasting record of what each line came to.
 //
-// The format is public: one JSON object a line, after a header that gives the
+// The format is public: JSON Lines, after a header that gives the
 // version. Fields and events are only ever added, and a reader passes over
 // those that it doesn't know. The file is only appended to, so a crash can
-// damage nothing but its last line.
+// damage nothing but its last record.
 package journal
 
 import (
@@ -23,7 +23,7 @@ const Version = 1
 
 const header = `{"vramrun_journal":1}` + "\n"
 
-// Event is what happened to a line.
+// Event is what happened to a line, or to the batch.
 type Event string
 
 // The events.
@@ -32,6 +32,9 @@ const (
 	Submit Event = "submit"
 	Start  Event = "start"
 	End    Event = "end"
+	// Begin and Finish are those of one run of the batch. A run that has gone without a Finish was killed.
+	Begin  Event = "begin"
+	Finish Event = "finish"
 )
 
 // Status is what a line came to.
@@ -48,13 +51,13 @@ const (
 	NotRun    Status = "not-run"
 )
 
-// Record is one line of the journal.
+// Record is one event.
 type Record struct {
 	Event Event     `json:"event"`
 	Time  time.Time `json:"time"`
-	// Key identifies the line wherever it moves in the file. Line is where it was.
-	Key  string `json:"key"`
-	Line int    `json:"line"`
+	// Key identifies the line wherever it moves in the file. Line is the line number that it had.
+	Key  string `json:"key,omitempty"`
+	Line int    `json:"line,omitempty"`
 	// Turn counts the jobs of a script's line that has several. Chore is set for a script's housekeeping.
 	Turn  int  `json:"turn,omitempty"`
 	Chore bool `json:"chore,omitempty"`
@@ -70,10 +73,36 @@ type Record struct {
 	Array string `json:"array,omitempty"`
 	Task  int    `json:"task,omitempty"`
 
-	// The rest is for End. Job is nil if the line's vramrun left no report.
+	// These are for End. Job is nil if the line's vramrun left no report.
 	Status Status         `json:"status,omitempty"`
 	Reason string         `json:"reason,omitempty"`
 	Job    *report.Report `json:"job,omitempty"`
+
+	// These are for Begin. Script is set if the file is one.
+	Script bool     `json:"script,omitempty"`
+	Lines  []Listed `json:"lines,omitempty"`
+	// Ending is for Finish.
+	Ending *Ending `json:"ending,omitempty"`
+}
+
+// Listed is one of the lines that a run has.
+type Listed struct {
+	Key     string `json:"key"`
+	Line    int    `json:"line"`
+	Turn    int    `json:"turn,omitempty"`
+	Values  string `json:"values,omitempty"`
+	Chore   bool   `json:"chore,omitempty"`
+	Command string `json:"command"`
+	// Earlier is set if it was done before this run.
+	Earlier bool `json:"earlier,omitempty"`
+}
+
+// Ending is how a run ended. Only --status leaves a figure nil, where it can't be known.
+type Ending struct {
+	Outcome    report.Outcome `json:"outcome"`
+	Error      *string        `json:"error"`
+	ExitCode   *int           `json:"exit_code"`
+	RanSeconds *float64       `json:"ran_seconds"`
 }
 
 // Attempt names the files that are this attempt's alone. Chores share their log.
@@ -128,7 +157,10 @@ type History struct {
 	Last map[string]Record
 	// Attempts counts each line's starts, except those that a NotRun took back.
 	Attempts map[string]int
-	// Damaged are the numbers of whole lines that could not be read.
+	// Begin and Ending are the latest run's, and zero if there is none.
+	Begin  Record
+	Ending Ending
+	// Damaged are the line numbers of whole records that could not be read.
 	Damaged []int
 	// length is where a torn last write begins.
 	length int
@@ -143,29 +175,29 @@ func Parse(content []byte) (History, error) {
 		return h, nil
 	}
 	number := 0
-	for line := range bytes.Lines(content) {
+	for text := range bytes.Lines(content) {
 		var record Record
 		if number++; number == 1 {
-			if err := checkHeader(line); err != nil {
+			if err := checkHeader(text); err != nil {
 				return h, err
 			}
-		} else if json.Unmarshal(line, &record) == nil {
+		} else if json.Unmarshal(text, &record) == nil {
 			h.add(record)
-		} else if !bytes.HasSuffix(line, []byte("\n")) {
+		} else if !bytes.HasSuffix(text, []byte("\n")) {
 			break
-		} else if len(bytes.TrimSpace(line)) > 0 {
+		} else if len(bytes.TrimSpace(text)) > 0 {
 			h.Damaged = append(h.Damaged, number)
 		}
-		h.length += len(line)
+		h.length += len(text)
 	}
 	return h, nil
 }
 
-func checkHeader(line []byte) error {
+func checkHeader(text []byte) error {
 	var head struct {
 		Version int `json:"vramrun_journal"`
 	}
-	switch err := json.Unmarshal(line, &head); {
+	switch err := json.Unmarshal(text, &head); {
 	case err != nil || head.Version < 1:
 		return voice.WithHint(errors.New("it is not a vramrun journal"), "choose another directory with --logs")
 	case head.Version > Version:
@@ -176,6 +208,11 @@ func checkHeader(line []byte) error {
 }
 
 func (h *History) add(record Record) {
+	if record.Event == Begin {
+		h.Begin, h.Ending = record, Ending{}
+	} else if record.Event == Finish && record.Ending != nil && record.Batch == h.Begin.Batch {
+		h.Ending = *record.Ending
+	}
 	if record.Key == "" || record.Event != Submit && record.Event != Start && record.Event != End {
 		return
 	}

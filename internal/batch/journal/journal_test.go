@@ -104,7 +104,8 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 
 func FuzzJournal(f *testing.F) {
 	whole := sample(f)
-	for _, seed := range [][]byte{nil, whole, whole[:10], whole[:300], []byte(header + "null\n[]\n\n\x00"), []byte(header + `{"event":"end","key":"a","job":{"devices":null}}`)} {
+	for _, seed := range [][]byte{nil, whole, whole[:10], whole[:300], []byte(header + `{"event":"begin","batch":"a","lines":[{}]}` + "\n" + `{"event":"finish","batch":"a","ending":{}}`),
+		[]byte(header + "null\n[]\n\n\x00"), []byte(header + `{"event":"end","key":"a","job":{"devices":null}}`)} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {

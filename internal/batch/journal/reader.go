@@ -9,8 +9,8 @@ import (
 )
 
 // Read returns what a journal holds, and whether a batch has it open. It changes nothing and takes no lock.
-// On a file system without locks, the answer is inDoubt.
-func Read(path string, inDoubt bool) (history History, inUse bool, err error) {
+// On a file system without locks, a run that has not finished has it open if guess is set.
+func Read(path string, guess bool) (history History, inUse bool, err error) {
 	file, err := OpenRegular(path)
 	if err != nil {
 		return History{}, false, err
@@ -18,14 +18,15 @@ func Read(path string, inDoubt bool) (history History, inUse bool, err error) {
 	defer file.Close()
 	// Asked first, so that the records of a batch that has gone are all there.
 	lock := unix.Flock_t{Type: unix.F_RDLCK}
-	if inUse = inDoubt; unix.FcntlFlock(file.Fd(), unix.F_GETLK, &lock) == nil {
-		inUse = lock.Type != unix.F_UNLCK
-	}
+	unknown := unix.FcntlFlock(file.Fd(), unix.F_GETLK, &lock) != nil
 	content, err := io.ReadAll(file)
 	if err == nil {
 		history, err = Parse(content)
 	}
-	return history, inUse, err
+	if unknown {
+		return history, guess && history.Begin.Batch != "" && history.Ending.Outcome == "", err
+	}
+	return history, lock.Type != unix.F_UNLCK, err
 }
 
 // OpenRegular opens a file of the log directory for reading, and neither waits on a FIFO nor reads a device.

@@ -69,9 +69,9 @@ func (f *ResultFile) Close(sync bool) (err error) {
 
 // ParseResult returns the last whole record of a result file. It lacks its key, line and log.
 func ParseResult(content []byte) (last Record, found bool) {
-	for line := range bytes.Lines(content) {
+	for text := range bytes.Lines(content) {
 		var record Record
-		if json.Unmarshal(line, &record) == nil && record.Event == End && record.Status != "" {
+		if json.Unmarshal(text, &record) == nil && record.Event == End && record.Status != "" {
 			last, found = record, true
 		}
 	}

@@ -43,7 +43,7 @@ const (
 	ProbeVariable = variablePrefix + "PROBE"
 )
 
-// WithArguments puts the arguments of a line's vramrun in its environment, since every user can read a command line.
+// WithArguments puts the arguments of a line's vramrun in its environment, since every user can read a process's arguments.
 // Each has a variable of its own, which may be as long as an argument.
 func WithArguments(env launch.Env, args []string) launch.Env {
 	for i, arg := range args {

@@ -58,7 +58,7 @@ func (p *planner) checkArrayTask() {
 	}
 	for word := range nodesOf[*syntax.Lit](p.source.file) {
 		if word.Value == name {
-			p.result.Warnings = append(p.result.Warnings, Problem{int(word.Pos().Line()), voice.WithHint(errors.New("$"+name+" is not set, so the script is run for one task only"),
+			p.result.Warnings = append(p.result.Warnings, Problem{Number: int(word.Pos().Line()), Err: voice.WithHint(errors.New("$"+name+" is not set, so the script is run for one task only"),
 				"put what a task does between `for %s in {0..N}; do` and `done`", name)})
 			return
 		}

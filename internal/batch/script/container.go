@@ -73,7 +73,7 @@ func KeepContainers(code string, file *syntax.File) (edited string, warning erro
 func (p *planner) checkContainers() {
 	for _, pool := range containerPoolsIn(p.source.file) {
 		if !readsBooking(pool.value) {
-			p.result.Warnings = append(p.result.Warnings, Problem{int(pool.node.Pos().Line()), pool.warning()})
+			p.result.Warnings = append(p.result.Warnings, Problem{Number: int(pool.node.Pos().Line()), Err: pool.warning()})
 		}
 	}
 }

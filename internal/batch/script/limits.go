@@ -48,7 +48,7 @@ func checkBraces(s *source) error {
 				continue
 			}
 			if split := (syntax.Word{Parts: slices.Clone(word.Parts)}); syntax.SplitBraces(&split) && countWords(&split) > MaxJobs {
-				return Problem{int(word.Pos().Line()), tooMany(excerpt(s.cut(word)))}
+				return Problem{Number: int(word.Pos().Line()), Err: tooMany(excerpt(s.cut(word)))}
 			}
 		}
 	}

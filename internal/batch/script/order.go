@@ -7,15 +7,6 @@ import (
 	"strings"
 )
 
-// Order says which jobs must end before which. A job may start once every job whose Before is at most its Stage has ended.
-// Stages never fall from one job to the next.
-type Order struct {
-	// Before is 0 if no job waits for this one.
-	Stage, Before int
-	// Fatal is set if, after its failure, the jobs that wait for it must not start.
-	Fatal bool
-}
-
 // step is what the script says of one job's order.
 type step struct {
 	line              int

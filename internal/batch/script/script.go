@@ -14,45 +14,19 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"vramrun/internal/cli"
+	"vramrun/internal/batch/plan"
 	"vramrun/internal/voice"
 )
 
 // PoolVariable is the old way of choosing GPUs.
 const PoolVariable = "CUDA_VISIBLE_DEVICES"
 
-// Job is what one shell runs.
-type Job struct {
-	// Number is the line where it starts, from 1. Turn counts that line's jobs from 1, and is 0 if it has only one.
-	Number, Turn int
-	// Text is the job for people, and Key the text that a journal knows it by. Values are its loops', as in "lr=0.1 seed=2".
-	Text, Key, Values string
-	// Name is its main program and script.
-	Name string
-	// Commands are the words of the programs that it runs, housekeeping aside, as far as they are known.
-	Commands [][]string
-
-	// Script is for the shell, which must first run the parts of Setup. Those may hold secrets.
-	Script string
-	Setup  []string
-	// HistoryText is the command that a history knows it by, where Script would not do. Otherwise it is empty.
-	HistoryText string
-	// Flags follow its leading vramrun, and Variables are the assignments that vramrun reads.
-	Flags     []cli.Flag
-	Variables []string
-
-	// Chore is set for housekeeping, which needs no GPU, and Overwrites if that replaces or removes a file.
-	Chore, Overwrites bool
-	Order
-}
-
-// Problem is something wrong with a line.
-type Problem struct {
-	Number int
-	Err    error
-}
-
-func (p Problem) Error() string { return fmt.Sprintf("line %d: %v", p.Number, p.Err) }
+// These are what a batch takes.
+type (
+	Job     = plan.Line
+	Order   = plan.Order
+	Problem = plan.Problem
+)
 
 // Options say how a script is to be read.
 type Options struct {
@@ -182,7 +156,7 @@ func numberTurns(jobs []Job) {
 	}
 }
 
-func (p *planner) fail(err error) { p.problem = cmp.Or(p.problem, &Problem{p.line, err}) }
+func (p *planner) fail(err error) { p.problem = cmp.Or(p.problem, &Problem{Number: p.line, Err: err}) }
 
 // refuse ends the walk at a construct whose jobs can't be known beforehand.
 func (p *planner) refuse(construct string, args ...any) {
@@ -195,7 +169,7 @@ const twoWays = "put `vramrun` before each GPU command in the script, and run it
 func (p *planner) warn(format string, args ...any) {
 	if key := fmt.Sprint(p.line, format); !p.warned[key] {
 		p.warned[key] = true
-		p.result.Warnings = append(p.result.Warnings, Problem{p.line, fmt.Errorf(format, args...)})
+		p.result.Warnings = append(p.result.Warnings, Problem{Number: p.line, Err: fmt.Errorf(format, args...)})
 	}
 }
 

@@ -72,10 +72,10 @@ func parseScript(text string) (*source, error) {
 		}
 	}
 	if mistake, ok := errors.AsType[syntax.ParseError](err); ok {
-		return nil, Problem{max(1, int(mistake.Pos.Line())), fmt.Errorf("shell syntax: %s", mistake.Text)}
+		return nil, Problem{Number: max(1, int(mistake.Pos.Line())), Err: fmt.Errorf("shell syntax: %s", mistake.Text)}
 	}
 	if foreign, ok := errors.AsType[syntax.LangError](err); ok {
-		return nil, Problem{max(1, int(foreign.Pos.Line())), fmt.Errorf("shell syntax: %s cannot be used in bash", foreign.Feature)}
+		return nil, Problem{Number: max(1, int(foreign.Pos.Line())), Err: fmt.Errorf("shell syntax: %s cannot be used in bash", foreign.Feature)}
 	}
 	if err != nil {
 		return nil, err

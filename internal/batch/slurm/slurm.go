@@ -100,9 +100,9 @@ type ID struct {
 // ReadID reads the receipt that Submit leaves. It reports false if sbatch gave none.
 func ReadID(receipt string) (ID, bool) {
 	content, _ := os.ReadFile(receipt)
-	// A site's wrapper may print more than the one line.
-	for _, line := range slices.Backward(strings.Split(string(content), "\n")) {
-		job, cluster, _ := strings.Cut(strings.TrimSpace(line), ";")
+	// A site's wrapper may print more than the id.
+	for _, text := range slices.Backward(strings.Split(string(content), "\n")) {
+		job, cluster, _ := strings.Cut(strings.TrimSpace(text), ";")
 		if _, err := strconv.ParseUint(job, 10, 64); err == nil {
 			return ID{job, cluster}, true
 		}
@@ -161,8 +161,8 @@ func (c *Cluster) States(ctx context.Context, id ID) (map[int]State, error) {
 		return nil, err
 	}
 	states := map[int]State{}
-	for line := range strings.Lines(out) {
-		if fields := strings.Fields(line); len(fields) == 3 && fields[0] == id.Job {
+	for row := range strings.Lines(out) {
+		if fields := strings.Fields(row); len(fields) == 3 && fields[0] == id.Job {
 			if index, err := strconv.Atoi(fields[1]); err == nil {
 				states[index] = State(fields[2])
 			}
