@@ -84,6 +84,9 @@ func (r runner) run(ctx context.Context, spec Spec) (result Result) {
 		return printVariables(result)
 	}
 	if err == nil {
+		err = spec.checkMultiplexer() // again, since a server may have started during the wait
+	}
+	if err == nil {
 		err = r.interruptibly(ctx, func(ctx context.Context) error { return r.observers.booked(ctx, result) })
 	}
 	if err == nil && booking.CancelAsked() {

@@ -45,6 +45,7 @@ func resolve(id string, options cli.Options, g *gate) (Spec, error) {
 	spec.Path, err = launch.Resolve(options.Command[0], env)
 	switch name := options.Command[0]; {
 	case err == nil:
+		err = spec.checkMultiplexer()
 	case strings.HasPrefix(name, "-"):
 		err = voice.WithHint(err, "vramrun's options go before any NAME=VALUE and the command")
 	case strings.ContainsAny(name, " \t"):

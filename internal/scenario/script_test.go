@@ -42,6 +42,7 @@ func TestScripts(t *testing.T) {
 }
 
 var conditions = map[string]func() bool{
+	"tools":       func() bool { return os.Getenv("REQUIRE_TOOLS") != "" },
 	"root":        func() bool { return os.Geteuid() == 0 },
 	"namespaces":  canUnshare,
 	"host-pids":   proc.InHostNamespace,
