@@ -15,29 +15,37 @@ import (
 
 // prepareOutputs fails for a file that the batch, or every line, could not write or read.
 func (b *batch) prepareOutputs() error {
-	mistakes := multierror.Append(nil, b.prepareReport(), b.checkDirectory("--trace", b.options.Trace), b.checkDirectory("--plot", b.options.Plot))
-	return multierror.Append(mistakes, job.CheckSharedBaseline(b.id, b.options, b.voice)).ErrorOrNil()
+	patience, path := job.NewPatience(b.options.Wait, b.voice), report.ExpandPath(b.options.Report, b.id)
+	check := func(flag, pattern string) error {
+		_, err := job.Open(patience, pattern, func() (any, error) { return nil, b.checkDirectory(flag, pattern) })
+		return err
+	}
+	var err error
+	if b.reportFile, err = job.Open(patience, path, func() (*report.Target, error) { return b.prepareReport(path) }); err != nil {
+		path = ""
+	}
+	return multierror.Append(nil, err, check("--trace", b.options.Trace), check("--plot", b.options.Plot),
+		job.CheckSharedBaseline(b.options, path, patience)).ErrorOrNil()
 }
 
-func (b *batch) prepareReport() (err error) {
-	if b.options.Report == "" {
-		return nil
-	}
-	path := report.ExpandPath(b.options.Report, b.id)
+func (b *batch) prepareReport(path string) (*report.Target, error) {
 	switch {
+	case path == "":
+		return nil, nil
 	case b.options.Batch.File != "-" && samePlace(path, b.options.Batch.File):
-		return fmt.Errorf("--report: %s is the file of commands", path)
+		return nil, fmt.Errorf("--report: %s is the file of commands", path)
 	case samePlace(path, filepath.Join(b.logsDir(), journalName)):
-		return fmt.Errorf("--report: %s is the journal", path)
+		return nil, fmt.Errorf("--report: %s is the journal", path)
 	case b.options.DryRun:
-		return b.checkDirectory("--report", path)
+		return nil, b.checkDirectory("--report", path)
 	case samePlace(filepath.Dir(path), b.logsDir()):
 		_ = os.MkdirAll(b.logsDir(), 0o777) // Prepare tells
 	}
-	if b.reportFile, err = report.Prepare(path); err != nil {
-		return fmt.Errorf("--report: %w", err)
+	target, err := report.Prepare(path)
+	if err != nil {
+		return nil, fmt.Errorf("--report: %w", err)
 	}
-	return nil
+	return target, nil
 }
 
 // checkDirectory is for the pattern from which each line makes a file of its own.

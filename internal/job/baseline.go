@@ -1,6 +1,7 @@
 package job
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,20 +19,28 @@ type gate struct {
 	baseline.Baseline
 	// err is why the file is of no use.
 	err error
-	// replaced is set if the run's --report goes to the same file.
+	// replaced is set, once the outputs are open, if the run's --report goes to the same file.
 	replaced bool
 }
 
 // readGate is nil without --baseline.
-func readGate(id string, o cli.Options) *gate {
+func readGate(o cli.Options, patience Patience) *gate {
 	if o.Baseline == "" {
 		return nil
 	}
-	g := &gate{replaced: o.Report != "" && sameFile(o.Baseline, report.ExpandPath(o.Report, id))}
-	if g.Baseline, g.err = baseline.Read(o.Baseline); g.err != nil {
-		g.err = fmt.Errorf("%s: %w", o.Spell("baseline"), g.err)
+	g := new(gate)
+	if g.Baseline, g.err = Open(patience, o.Baseline, func() (baseline.Baseline, error) { return baseline.Read(o.Baseline) }); g.err != nil {
+		g.File, g.err = o.Baseline, fmt.Errorf("%s: %w", o.Spell("baseline"), g.err)
 	}
 	return g
+}
+
+// isFile reports whether the baseline may be the file at path. Of one that has stalled, only the name is known.
+func (g *gate) isFile(path string) bool {
+	if g != nil && errors.Is(g.err, report.ErrStalled) {
+		return filepath.Base(g.File) == filepath.Base(path)
+	}
+	return g != nil && sameFile(g.File, path)
 }
 
 // sameFile also knows a file that doesn't exist yet.
@@ -46,17 +55,17 @@ func sameFile(a, b string) bool {
 
 // CheckSharedBaseline fails for a --baseline that a batch's lines could not all read.
 // It gives the baseline's note too, which would otherwise be only in their logs.
-func CheckSharedBaseline(id string, o cli.Options, v *voice.Voice) error {
-	if info, err := os.Stat(o.Baseline); err == nil && !info.Mode().IsRegular() {
+func CheckSharedBaseline(o cli.Options, reportFile string, patience Patience) error {
+	if info, err := Open(patience, o.Baseline, func() (os.FileInfo, error) { return os.Stat(o.Baseline) }); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s: %s is not a plain file, which each line needs", o.Spell("baseline"), o.Baseline)
 	}
-	switch g := readGate(id, o); {
+	switch g := readGate(o, patience); {
 	case g == nil:
 		return nil
-	case g.replaced:
+	case reportFile != "" && g.isFile(reportFile):
 		return fmt.Errorf("%s: the batch's report would replace %s, and can't be a baseline itself", o.Spell("baseline"), o.Baseline)
 	default:
-		g.sayNote(v)
+		g.sayNote(patience.voice)
 		return g.err
 	}
 }

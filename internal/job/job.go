@@ -39,10 +39,12 @@ func Run(ctx context.Context, options cli.Options, usage error, v *voice.Voice, 
 
 func runAs(ctx context.Context, id string, options cli.Options, usage error, v *voice.Voice, more ...Observer) launch.Status {
 	runtime.GOMAXPROCS(min(processors, runtime.GOMAXPROCS(0)))
-	g := readGate(id, options) // while Ctrl-C still ends vramrun, since a pipe can block
+	patience := NewPatience(options.Wait, v)
+	g := readGate(options, patience) // while Ctrl-C still ends vramrun, since a pipe can block
 	r := runner{supervisor: launch.NewSupervisor(), voice: v}
 	spec, specErr := resolve(id, options, g)
-	files, filesErr := openOutputs(spec, v)
+	files, filesErr := openOutputs(spec, patience)
+	spec.Wait = patience.waitLeft()
 	r.prepareWatchdog(files)
 	r.observers = append(observers{r.usageObserver(spec), files.observer()}, more...)
 	r.observers = append(r.observers, r.notifyObserver(spec)) // last, since its end may wait

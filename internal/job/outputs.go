@@ -3,13 +3,17 @@ package job
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
+	"sync"
 	"syscall"
+	"time"
 
 	"github.com/hashicorp/go-multierror"
 
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
+	selector "vramrun/select"
 )
 
 // outputs are the files that a run was asked for. Each is nil if it was not.
@@ -21,22 +25,61 @@ type outputs struct {
 	recorder
 }
 
+// Patience is how long files may take to open. That time is part of --wait.
+type Patience struct {
+	began time.Time
+	wait  time.Duration
+	voice *voice.Voice
+}
+
+// NewPatience starts the time.
+func NewPatience(wait time.Duration, v *voice.Voice) Patience { return Patience{time.Now(), wait, v} }
+
+func (p Patience) waitLeft() time.Duration {
+	if p.wait == selector.Forever {
+		return p.wait
+	}
+	return max(0, p.wait-time.Since(p.began).Truncate(time.Second))
+}
+
+// Open runs work, which opens the named file, and gives up on it when the time has run out.
+func Open[T any](p Patience, name string, work func() (T, error)) (T, error) {
+	// Even with no time to wait, a disk may need a moment. So may a file whose time another has used up.
+	const shortest, shortestEach, worthSaying = 2 * time.Second, time.Second / 2, 5 * time.Second
+	limit := max(max(p.wait, shortest)-time.Since(p.began), shortestEach)
+	if p.wait == selector.Forever {
+		limit = math.MaxInt64
+	}
+	defer time.AfterFunc(worthSaying, func() { p.voice.Say("waiting for %s, which has not answered", name) }).Stop()
+	value, err := report.Await(limit, nil, work)
+	if errors.Is(err, report.ErrStalled) {
+		err = voice.WithHint(fmt.Errorf("cannot open %s: %w", name, err), "see whether its disk works, or give a longer --wait")
+	}
+	return value, err
+}
+
 // openOutputs leaves out a file that can't be written, and names it in the error.
-func openOutputs(spec Spec, v *voice.Voice) (*outputs, error) {
+func openOutputs(spec Spec, patience Patience) (*outputs, error) {
 	var mistakes *multierror.Error
 	owners := map[string]string{}
 	prepare := func(flag, pattern string) *report.Target {
 		if pattern == "" || spec.DryRun {
 			return nil
 		}
-		target, err := report.Prepare(report.ExpandPath(pattern, spec.ID))
+		path, isBaseline := report.ExpandPath(pattern, spec.ID), false
+		target, err := Open(patience, path, func() (*report.Target, error) {
+			isBaseline = spec.gate.isFile(path)
+			return report.Prepare(path)
+		})
 		if err == nil && target.File() != "" {
 			if owner := owners[target.File()]; owner != "" {
 				err = fmt.Errorf("%s is the file of %s already", pattern, owner)
 			}
 			owners[target.File()] = flag
 		}
-		if err == nil && flag != "--report" && spec.gate != nil && sameFile(spec.Baseline, target.File()) {
+		if err == nil && isBaseline && flag == "--report" {
+			spec.gate.replaced = true
+		} else if err == nil && isBaseline && target.File() != "" {
 			err = fmt.Errorf("%s is the file of --baseline already", pattern)
 		}
 		if err != nil {
@@ -45,7 +88,7 @@ func openOutputs(spec Spec, v *voice.Voice) (*outputs, error) {
 		}
 		return target
 	}
-	o := &outputs{report: prepare("--report", spec.Report), trace: prepare("--trace", spec.Trace), plot: prepare("--plot", spec.Plot), voice: v}
+	o := &outputs{report: prepare("--report", spec.Report), trace: prepare("--trace", spec.Trace), plot: prepare("--plot", spec.Plot), voice: patience.voice}
 	switch {
 	case spec.gate.isReport() && spec.gate.err != nil:
 		o.report = nil // the user has yet to see what that file is
@@ -71,29 +114,41 @@ func (o *outputs) write(result Result) {
 		return
 	}
 	o.voice.Flush() // a file may be stderr too
-	warn := func(what string, err error) {
-		if err != nil {
-			o.voice.Announce("warning: %s: %v", what, err)
+	// Files are written side by side, so that a disk that has stalled is waited for once. Streams may be one pipe, and take turns.
+	var files sync.WaitGroup
+	defer files.Wait()
+	write := func(what string, isFile bool, work func() error) {
+		warn := func() {
+			if err := work(); err != nil {
+				o.voice.Announce("warning: %s: %v", what, err)
+			}
+		}
+		if isFile {
+			files.Go(warn)
+		} else {
+			warn()
 		}
 	}
 	content := result.Report()
+	if summarise {
+		write("the step summary", true, func() error { return report.AppendSummary(summary, content) })
+	}
 	if o.rows != nil {
-		warn("--trace", o.rows.Close())
+		write("--trace", o.trace.File() != "", o.rows.Close)
 	}
 	if o.panels != nil && o.plot != nil {
 		for _, panel := range o.panels {
 			panel.Unmeasured = result.unmeasured
 		}
-		warn("--plot", o.plot.Write(report.Plot(content, o.panels)))
-	}
-	if summarise {
-		warn("the step summary", report.AppendSummary(summary, content))
+		write("--plot", o.plot.File() != "", func() error { return o.plot.Write(report.Plot(content, o.panels)) })
 	}
 	if o.report != nil {
-		err := o.report.WriteJSON(content)
-		if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
-			_ = os.Remove(o.stale) // the warning is about the report
-		}
-		warn("--report", err)
+		write("--report", false, func() error {
+			err := o.report.WriteJSON(content)
+			if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+				_ = os.Remove(o.stale) // the warning is about the report
+			}
+			return err
+		})
 	}
 }

@@ -27,12 +27,14 @@ func Annotation(kind, message, hint string, fails bool) string {
 
 // AppendSummary adds a run to a GitHub Actions step summary, in one write, since runs share the file.
 func AppendSummary(path string, r Report) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|unix.O_NONBLOCK, 0o666)
-	if err == nil {
+	return (&Target{path: path}).finish(func() error {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|unix.O_NONBLOCK, 0o666)
+		if err != nil {
+			return err
+		}
 		_, err = file.WriteString(summary(r))
-		err = errors.Join(err, file.Close())
-	}
-	return cannotWrite(path, err)
+		return errors.Join(err, file.Close())
+	})
 }
 
 func summary(r Report) string {

@@ -18,7 +18,7 @@ func (t *Target) WriteJSON(document any) error {
 	if err != nil {
 		return err
 	}
-	return cannotWrite(t.path, t.write(content, true))
+	return t.finish(func() error { return t.write(content, true) })
 }
 
 // JSONLine encodes a document on one line.

@@ -9,13 +9,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-// streamTimeout is how long a reader that has stalled may delay the exit.
-const streamTimeout = time.Second
 
 // A file that holds a command's words is its owner's alone, whatever the umask, since any word may be a token.
 const (
@@ -26,13 +22,12 @@ const (
 	plainMode  fs.FileMode = 0o666
 )
 
-var errUnread = errors.New("nobody is reading it")
-
 // Target is a file that will be written when the run ends.
 type Target struct {
 	path string
 	// stream is set for a pipe, a device or an inherited descriptor, which cannot be replaced.
-	stream *os.File
+	stream   *os.File
+	progress chan struct{}
 }
 
 // ExpandPath puts the job's id in place of %j, and % in place of %%.
@@ -46,6 +41,7 @@ func Prepare(path string) (*Target, error) {
 	if err != nil {
 		return nil, cannotWrite(path, err)
 	}
+	target.progress = make(chan struct{}, 1)
 	return target, nil
 }
 
@@ -131,21 +127,14 @@ func (t *Target) open() (*os.File, error) {
 }
 
 // Write gives the file its content in one step: a reader sees the old or the new.
-func (t *Target) Write(content []byte) error { return cannotWrite(t.path, t.write(content, false)) }
+func (t *Target) Write(content []byte) error {
+	return t.finish(func() error { return t.write(content, false) })
+}
 
 func (t *Target) write(content []byte, private bool) error {
 	if t.stream != nil {
-		written := make(chan error, 1)
-		go func() {
-			_, err := t.stream.Write(content)
-			written <- err
-		}()
-		select {
-		case err := <-written:
-			return err
-		case <-time.After(streamTimeout):
-			return errUnread
-		}
+		_, err := paced{t.stream, t.progress}.Write(content)
+		return err
 	}
 	defer t.sweep()
 	var withheld fs.FileMode

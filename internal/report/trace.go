@@ -42,7 +42,7 @@ func NewTrace(target *Target, name string) *Trace {
 	go func() {
 		out, err := target.open()
 		if err == nil {
-			err = errors.Join(t.write(out, spreadsheetText(name)), out.Close())
+			err = errors.Join(t.write(paced{out, target.progress}, spreadsheetText(name)), out.Close())
 		}
 		t.done <- err
 	}()
@@ -58,18 +58,15 @@ func (t *Trace) Add(row Row) {
 	}
 }
 
-// Close waits, briefly, for the last rows, and says whether any were lost.
+// Close waits for the last rows, and says whether any were lost.
 func (t *Trace) Close() error {
 	close(t.rows)
-	err := errUnread
-	select {
-	case err = <-t.done:
-	case <-time.After(streamTimeout):
-	}
-	if err == nil && t.dropped.Load() {
-		err = errors.New("it was too slow, so some rows are missing")
-	}
-	return cannotWrite(t.target.path, err)
+	return t.target.finish(func() error {
+		if err := <-t.done; err != nil || !t.dropped.Load() {
+			return err
+		}
+		return errors.New("it was too slow, so some rows are missing")
+	})
 }
 
 func (t *Trace) write(out io.Writer, name string) error {
