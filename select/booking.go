@@ -25,11 +25,6 @@ type Booking struct {
 
 	// Ticket is the booking's ledger entry. One from Preview has none.
 	Ticket *ledger.Ticket
-
-	// Slots are the Shares.
-	//
-	// Deprecated: use Shares.
-	Slots []Share
 }
 
 // Share is a Booking's part of one GPU.
@@ -41,7 +36,7 @@ type Share struct {
 	Fraction float64
 	// Memory is the GPU's, just before the job starts.
 	Memory gpu.Memory
-	// Processes were on it then, or is nil if they were not listed. As a pointer, it lets shares be compared.
+	// Processes were on it then, or is nil if they were not listed.
 	Processes *[]gpu.Process
 }
 

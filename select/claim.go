@@ -115,7 +115,6 @@ func (a *acquisition) booking(ctx context.Context, e *evaluation) *Booking {
 		}
 		b.Shares = append(b.Shares, share)
 	}
-	b.Slots = b.Shares
 	a.explainChoice(e)
 	return b
 }

@@ -43,7 +43,6 @@ type GPUView struct {
 // JobView is a running job.
 type JobView struct {
 	ledger.Entry
-	formerFields
 	// Held lacks the GPUs on which the job's memory cannot be attributed.
 	Held map[string]int64
 }
@@ -51,7 +50,6 @@ type JobView struct {
 // WaiterView is a waiting job.
 type WaiterView struct {
 	ledger.Entry
-	formerFields
 	// Need says what it wants. Standing is "starting", "queued", "outsiders", "lapsed" or "stopped".
 	Need, Standing string
 	// Behind are the running jobs ahead of it, and YieldsTo the waiter for which room is kept.

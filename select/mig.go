@@ -38,7 +38,7 @@ func (h host) byMemory(entry ledger.Entry) *ledger.Entry {
 	return &entry
 }
 
-// joinShares leaves one share of each memory, where an earlier release may have several.
+// joinShares leaves one share of each memory, since the rule takes an entry to have no more.
 func (h host) joinShares(shares []ledger.Share, sum bool) (joined []ledger.Share) {
 	for _, share := range shares {
 		share.UUID = h.memoryUUID(gpu.Device{UUID: share.UUID, GPUInstance: share.GPUInstance})

@@ -16,7 +16,7 @@ import (
 const (
 	// serverInterval is how often a waiter asks whether its MPS server is still taken.
 	serverInterval = time.Second
-	// rebuildPause gives jobs time to put back entries that were deleted. Those of earlier releases leave no other trace.
+	// rebuildPause gives jobs time to put back entries that were deleted. A waiter leaves no other trace, nor does a job that could not take its marks.
 	rebuildPause = 2500 * time.Millisecond
 	// settleTimeout is how long past its deadline a waiter waits for others' claims to finish.
 	settleTimeout = time.Second

@@ -8,12 +8,11 @@ import (
 	"math"
 	"strings"
 	"sync/atomic"
-	"unsafe"
 )
 
 // These mirror src/counters.h, which says what each field is.
 const (
-	countersMagic = 0x76726c696d000001
+	countersMagic = 0x76726c696d000002
 	maxGPUs       = 63
 	maxSlots      = 256
 	keptRefusals  = 8
@@ -29,12 +28,8 @@ type counters struct {
 
 	owners [maxSlots]word
 	gpus   [maxGPUs]gpu
-	extra
-	_ [unsafe.Sizeof(gpu{}) - unsafe.Sizeof(extra{})]byte
-}
 
-type extra struct {
-	_, optionalOK, answered, survived, managed, keepsPeaks word
+	optionalOK, answered, survived, managed, keepsPeaks word
 
 	highWaters [maxGPUs]highWater
 }

@@ -36,10 +36,6 @@ type Config struct {
 	// context or module goes uncounted until the next one, and the job can be
 	// over its limit by that much.
 	SampleTimeout time.Duration
-	// Patience is used if SampleTimeout is 0.
-	//
-	// Deprecated: use SampleTimeout.
-	Patience time.Duration
 }
 
 // Limiter is the counters of one job. It is safe for concurrent use, and does
@@ -94,7 +90,7 @@ func Start(config Config) (*Limiter, error) {
 		file.otherLimit.CompareAndSwap(0, noLimit)
 		file.keepsPeaks.Store(1)
 	}
-	file.timeout.Store(int64(cmp.Or(config.SampleTimeout, config.Patience)))
+	file.timeout.Store(int64(config.SampleTimeout))
 	return l, nil
 }
 
@@ -151,9 +147,6 @@ func (l *Limiter) BeginSample() {
 	}
 	l.file.samples.Add(1)
 	l.learned, l.incomplete = false, false
-	if l.file.asked() {
-		l.file.wake() // The library of an older vramrun inside this one asks without waking anyone.
-	}
 }
 
 // Reconcile takes what the sample shows the job's tree to hold on one GPU, and

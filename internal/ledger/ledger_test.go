@@ -146,8 +146,7 @@ func FuzzEntry(f *testing.F) {
 	})
 }
 
-// An earlier release reads "options" and "view". With neither, it keeps nothing for a waiter and doesn't rely on it.
-func TestAWaiterForAnMPSServerAsksNothingOfEarlierReleases(t *testing.T) {
+func TestNobodyCountsOnAWaiterForAnMPSServerToPoll(t *testing.T) {
 	record := Record{State: Waiting, View: "view", Candidates: []Share{{UUID: "GPU-1", Bytes: 5}}, ServerTaken: true}
 	content, err := encode(record)
 	if fields := fieldsOf(t, content); err != nil || fields["options"] != nil || fields["view"] != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -68,7 +67,7 @@ type Record struct {
 	Blocked bool `json:"shut_out,omitempty"`
 	// FarBack is set at the back of a long line, where a waiter touches its entry less often.
 	FarBack bool `json:"distant,omitempty"`
-	// Version is RuleVersion for a waiter that knows of times and fair shares, and 0 for an earlier release's.
+	// Version is that of the rule by which it waits.
 	Version int `json:"rule,omitempty"`
 	// Passed counts the later jobs that it has seen start, and LastPassed is when the latest did.
 	Passed     int       `json:"passed,omitempty"`
@@ -110,10 +109,8 @@ func (r *Record) ShareOn(uuid string) Share {
 	return Share{}
 }
 
-// storedRecord is a Record's JSON. A waiter whose MPS server is taken stores its
-// Candidates under another name, and no View. A release that doesn't know of that
-// wait then neither keeps memory for it nor counts on it to poll the driver.
-// For the same reason, the candidates that are OverCap are only in BeforeCap, which has them all.
+// storedRecord is a Record's JSON. A waiter whose MPS server is taken stores its Candidates under another name.
+// So does one that is OverCap. The first also stores no View, so that nobody counts on it to poll the driver.
 type storedRecord struct {
 	Record
 	AwaitingServer []Share `json:"awaiting_server,omitempty"`
@@ -196,11 +193,8 @@ func encode(record Record) ([]byte, error) {
 	stored := storedRecord{Record: record}
 	if record.ServerTaken {
 		stored.AwaitingServer, stored.Candidates, stored.View = record.Candidates, nil, ""
-	} else if record.Cap > 0 && record.FarBack {
-		stored.BeforeCap, stored.Candidates = record.Candidates, nil // nobody rings it there, so its OverCap may be minutes old
 	} else if len(record.OverCap) > 0 {
-		stored.BeforeCap = record.Candidates
-		stored.Candidates = slices.DeleteFunc(slices.Clone(record.Candidates), func(share Share) bool { return slices.Contains(record.OverCap, share.UUID) })
+		stored.BeforeCap, stored.Candidates = record.Candidates, nil
 	}
 	body, err := json.Marshal(stored)
 	if err != nil {

@@ -79,8 +79,7 @@ func expectNothingLost(t *testing.T, l *Ledger, entries []Entry) {
 	}
 }
 
-// A release that knows of no cap reads "options", and would keep those GPUs for the waiter.
-func TestACappedWaiterShowsEarlierReleasesNoCandidates(t *testing.T) {
+func TestACappedWaitersEntryOpens(t *testing.T) {
 	entries, err := At("../../testdata/formats/ledger-1-capped").Scan()
 	if err != nil || len(entries) != 1 {
 		t.Fatalf("got %v, %v; want a waiter", entries, err)
@@ -88,19 +87,6 @@ func TestACappedWaiterShowsEarlierReleasesNoCandidates(t *testing.T) {
 	waiter := entries[0]
 	if waiter.Cap != 1 || waiter.HeldBy != "max-gpus-per-user" || len(waiter.Candidates) != 2 || len(waiter.OverCap) != 2 {
 		t.Fatalf("got %+v", waiter)
-	}
-	farBack := waiter.Record
-	farBack.OverCap, farBack.FarBack = nil, true
-	if content, _ := encode(farBack); fieldsOf(t, content)["options"] != nil {
-		t.Errorf("far back in a line, it stores %s", content)
-	}
-	for shown := range 3 {
-		record := waiter.Record
-		record.OverCap = record.OverCap[shown:]
-		content, _ := encode(record)
-		if options, _ := fieldsOf(t, content)["options"].([]any); len(options) != shown {
-			t.Errorf("with %d over the cap, the options are %v", len(record.OverCap), options)
-		}
 	}
 }
 

@@ -82,7 +82,7 @@ static void at_exit(int status, void *unused) {
 	if (forked || !refused_at || (status != 0 && now() - refused_at < SURVIVED_AFTER))
 		return;
 	EACH_OPEN_LEVEL(level)
-		level->budget->counters->extra.survived += level->refused;
+		level->budget->counters->survived += level->refused;
 }
 
 static void join(void) {
@@ -232,7 +232,7 @@ void accounts_note_granted(void) {
 
 void account_note_managed(struct account *a) {
 	EACH_LEVEL(level, a)
-		level->budget->counters->extra.managed = getpid();
+		level->budget->counters->managed = getpid();
 }
 
 void account_add_held(struct account *a, int64_t bytes) {

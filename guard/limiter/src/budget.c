@@ -109,7 +109,7 @@ int64_t budget_limit(const struct budget *b, const struct gpu *gpu) {
 }
 
 struct high_water *budget_high_water(const struct budget *b, const struct gpu *gpu) {
-	return &b->counters->extra.high_water[gpu - b->counters->gpus];
+	return &b->counters->high_water[gpu - b->counters->gpus];
 }
 
 struct total budget_total(const struct budget *b, const struct gpu *gpu) {
@@ -207,7 +207,7 @@ int64_t budget_request_sample(const struct budget *b) {
 
 // An answer has nothing to say of a GPU on which the job is not listed.
 bool budget_sampled(const struct budget *b, const struct gpu *gpu, int64_t number) {
-	return gpu->reconciled >= number || b->counters->extra.answered >= number;
+	return gpu->reconciled >= number || b->counters->answered >= number;
 }
 
 bool budget_await_sample(const struct budget *b, const struct gpu *gpu, int64_t number) {

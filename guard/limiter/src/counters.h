@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-#define COUNTERS_MAGIC INT64_C(0x76726c696d000001) // Ends in the version of this layout, which nested vramruns must share.
+#define COUNTERS_MAGIC INT64_C(0x76726c696d000002) // Ends in the version of this layout, which nested vramruns must share.
 
 enum { MAX_GPUS = 63, MAX_SLOTS = 256, KEPT_REFUSALS = 8 };
 
@@ -56,17 +56,10 @@ struct counters {
 	// A slot counts while it has a ticket, and is alive while its byte of the file is locked.
 	word owners[MAX_SLOTS];
 	struct gpu gpus[MAX_GPUS];
-	// An older vramrun has one more GPU here, and so leaves these 0.
-	union {
-		struct gpu padding;
-		struct {
-			word no_key;
-			word optional_ok; // vramrun can afford a sample that a process could do without.
-			word answered;    // The latest sample that was taken on request, and has ended.
-			word survived;    // How many of the GPUs' unmet have exited with 0, or long after the refusal.
-			word managed;     // The PID of a process that has used managed memory.
-			word keeps_peaks; // vramrun wants the high-water marks, which go by the GPUs' places.
-			struct high_water high_water[MAX_GPUS];
-		} extra;
-	};
+	word optional_ok; // vramrun can afford a sample that a process could do without.
+	word answered;    // The latest sample that was taken on request, and has ended.
+	word survived;    // How many of the GPUs' unmet have exited with 0, or long after the refusal.
+	word managed;     // The PID of a process that has used managed memory.
+	word keeps_peaks; // vramrun wants the high-water marks, which go by the GPUs' places.
+	struct high_water high_water[MAX_GPUS];
 };

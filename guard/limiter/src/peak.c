@@ -42,7 +42,7 @@ static int64_t at_most(const struct peak *p, struct reading r) {
 
 static bool measure(struct peak *p, const struct budget *b, struct gpu *gpu, const struct account *a, enum moment moment, bool needed) {
 	struct high_water *mark = budget_high_water(b, gpu);
-	for (int tries = 0; tries < MOST_TRIES && (needed || b->counters->extra.optional_ok) && budget_sampled(b, gpu, p->missed); tries++) {
+	for (int tries = 0; tries < MOST_TRIES && (needed || b->counters->optional_ok) && budget_sampled(b, gpu, p->missed); tries++) {
 		int64_t who = p->asked = members(b->counters);
 		struct reading before = read_now(b, gpu, a, moment);
 		int64_t number = budget_request_sample(b);
@@ -65,7 +65,7 @@ static bool measure(struct peak *p, const struct budget *b, struct gpu *gpu, con
 }
 
 void peak_note(struct peak *p, const struct budget *b, struct gpu *gpu, const struct account *a, enum moment moment) {
-	if (!b->counters->extra.keeps_peaks)
+	if (!b->counters->keeps_peaks)
 		return;
 	struct high_water *mark = budget_high_water(b, gpu);
 	struct reading r = read_now(b, gpu, a, moment);

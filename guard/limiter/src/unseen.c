@@ -14,7 +14,7 @@ static int64_t unexplained(const struct unseen *u, const struct gpu *gpu, struct
 
 // One that is not needed is left out once the job has had its share of the driver's time.
 static void sample(struct unseen *u, const struct budget *b, const struct gpu *gpu, struct total total, int64_t card, bool needed) {
-	if ((!needed && !b->counters->extra.optional_ok) || !budget_sampled(b, gpu, u->missed))
+	if ((!needed && !b->counters->optional_ok) || !budget_sampled(b, gpu, u->missed))
 		return;
 	u->modules = 0;
 	int64_t number = budget_request_sample(b);

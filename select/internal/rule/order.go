@@ -55,11 +55,8 @@ func FirstRound(s Snapshot, candidates []ledger.Share) int64 {
 // SpaceTurns moves each waiter a full turn behind its user's previous one, which
 // it may not have seen, or which has gone ahead of it. The waiters are in order of arrival.
 func SpaceTurns(waiters []Waiter) {
-	if !hasEarlierRelease(waiters) {
-		waiters = slices.SortedStableFunc(slices.Values(waiters), compareOwn)
-	}
 	previous := map[int]int64{}
-	for _, w := range waiters {
+	for _, w := range slices.SortedStableFunc(slices.Values(waiters), compareOwn) {
 		if round, waits := previous[w.UID]; waits {
 			w.Round = max(w.Round, RoundAfter(round))
 		}

@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"vramrun/internal/ledger"
 )
 
 const (
@@ -35,9 +33,6 @@ func InOrder(s Snapshot) []Waiter {
 // waiters have started. For one that has been passed too often it is 0, so that nobody starves.
 func (s *Snapshot) holdings(byTurn []Waiter) map[string]float64 {
 	ranks, held, asked := map[string]float64{}, map[int]float64{}, map[int]float64{}
-	if hasEarlierRelease(byTurn) {
-		return ranks
-	}
 	for _, job := range s.Jobs {
 		held[job.UID] += job.BookedGPUs()
 	}
@@ -54,12 +49,6 @@ func (s *Snapshot) holdings(byTurn []Waiter) map[string]float64 {
 		}
 	}
 	return ranks
-}
-
-// hasEarlierRelease reports whether a waiter knows only of turns and arrival.
-// Then everyone goes by those, or two waiters could each yield to the other.
-func hasEarlierRelease(waiters []Waiter) bool {
-	return slices.ContainsFunc(waiters, func(w Waiter) bool { return w.Version < ledger.RuleVersion && len(w.Candidates) > 0 })
 }
 
 // delay is how long after its arrival its user's later jobs may still go ahead of it: the GPU time that it may take.
@@ -85,9 +74,6 @@ func compareOwn(a, b Waiter) int {
 
 // TakeTurn gives a newcomer the turn of the first of its user's waiters that it goes ahead of, and returns that one's id, or "".
 func TakeTurn(waiters []Waiter, newcomer Waiter) (displaced string) {
-	if hasEarlierRelease(waiters) {
-		return ""
-	}
 	for _, w := range slices.SortedStableFunc(slices.Values(waiters), compareOwn) {
 		if w.UID == newcomer.UID && compareOwn(newcomer, w) < 0 {
 			newcomer.Round = min(newcomer.Round, w.Round)

@@ -145,7 +145,7 @@ func Promises(result Result) map[string]ledger.Slot {
 			clearAt[c.UUID] = max(clearAt[c.UUID], end)
 		}
 		// One that the limits would let start now waits for something that they don't tell of.
-		if served[w.UID] || w.Blocked || w.Version < ledger.RuleVersion || soonest == 0 {
+		if served[w.UID] || w.Blocked || soonest == 0 {
 			return
 		}
 		served[w.UID] = true

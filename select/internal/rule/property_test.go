@@ -2,6 +2,7 @@ package rule
 
 import (
 	"flag"
+	"math"
 	"math/bits"
 	"os"
 	"slices"
@@ -122,7 +123,7 @@ func TestAWaiterStartsWhenThoseAheadHaveEnded(t *testing.T) {
 				return
 			}
 			for _, job := range w.waiting {
-				ahead := func(other *modelJob) bool { return other.isAhead(job) }
+				ahead := func(other *modelJob) bool { return other.isAhead(job) || job.outrankedBy[other.Entry] }
 				if !slices.ContainsFunc(w.running, ahead) && !slices.ContainsFunc(w.waiting, ahead) {
 					t.Fatalf("%s waits behind nothing", job.ID)
 				}
@@ -175,7 +176,7 @@ func TestNoStarvation(t *testing.T) {
 	})
 }
 
-// However long one user's line is, and whatever keeps it waiting, a newcomer is next but one.
+// However many waiters one user has, and whatever keeps them waiting, a newcomer is next but one, or next if that user holds a GPU.
 func TestANewUserGoesSecond(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(rapid.IntRange(1, 3).Draw(t, "GPUs"))
@@ -186,13 +187,13 @@ func TestANewUserGoesSecond(t *testing.T) {
 				w.run(0, 0, uuid)
 			}
 		}
-		for range rapid.IntRange(2, 10).Draw(t, "line") {
+		for range rapid.IntRange(2, 10).Draw(t, "waiters") {
 			gpus := rapid.SliceOfNDistinct(rapid.SampledFrom(w.gpus), 1, -1, rapid.ID).Draw(t, "gpus")
 			w.arrive(0, rapid.SampledFrom([]int64{0, 10, 70}).Draw(t, "GiB"), 1, gpus...)
 			w.pass(rapid.SampledFrom([]time.Duration{0, time.Hour}).Draw(t, "pause"))
 		}
 		newcomer := w.arrive(1, 10, 1)
-		if decisions := Decide(w.snapshot()).Decisions; decisions[newcomer.ID].Place != 2 {
+		if decisions := Decide(w.snapshot()).Decisions; decisions[newcomer.ID].Place != 2-min(len(w.running), 1) {
 			t.Fatalf("its place is %d", decisions[newcomer.ID].Place)
 		}
 	})
@@ -230,7 +231,7 @@ func TestNothingWaitsThatCouldStart(t *testing.T) {
 func (w *world) mayStart(job *modelJob, set uint) bool {
 	entry := *job.Entry
 	trial := modelJob{Waiter: Waiter{Entry: &entry}}
-	trial.Started = w.now.Add(time.Second)
+	trial.Started, trial.Round = w.now.Add(time.Second), math.MaxInt64 // whatever its turn, it would pass those ahead of it
 	for i, share := range job.Candidates {
 		if set>>i&1 == 0 {
 			continue
@@ -243,9 +244,12 @@ func (w *world) mayStart(job *modelJob, set uint) bool {
 		}
 		trial.Booked = append(trial.Booked, share)
 	}
+	ahead := aheadIn(InOrder(w.snapshot()), job)
 	return !slices.ContainsFunc(w.waiting, func(earlier *modelJob) bool {
-		return earlier.before(job) &&
-			viable(earlier, append(slices.Clone(w.running), &trial)) < min(viable(earlier, w.running), earlier.Count+1)
+		// Once users who hold less have taken an earlier waiter's room, nobody else passes it on its GPUs.
+		left := viable(earlier, w.running)
+		displaced := left < earlier.Count && slices.ContainsFunc(earlier.Candidates, func(s ledger.Share) bool { return trial.bookedOn(s.UUID) > 0 })
+		return slices.Contains(ahead, earlier.Waiter) && (displaced || viable(earlier, append(slices.Clone(w.running), &trial)) < min(left, earlier.Count+1))
 	})
 }
 

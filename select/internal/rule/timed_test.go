@@ -213,16 +213,11 @@ func TestOrderOfOneUsersWaiters(t *testing.T) {
 }
 
 func TestAFreedGPUGoesToWhoeverHoldsLeast(t *testing.T) {
-	for timed, want := range map[bool][]int{true: {1, 0}, false: {0, 1}} {
-		w := newTimedWorld(2)
-		w.run(0, 0)
-		w.run(0, 0)
-		w.timed = timed // else the third is an earlier release's, which would not give way
-		third := w.arrive(0, 0, 1)
-		w.timed = true
-		if got := w.drain(third, w.arrive(1, 0, 1)); !slices.Equal(got, want) {
-			t.Errorf("this release's: %t; the order is %v, want %v", timed, got, want)
-		}
+	w := newTimedWorld(2)
+	w.run(0, 0)
+	w.run(0, 0)
+	if got, want := w.drain(w.arrive(0, 0, 1), w.arrive(1, 0, 1)), []int{1, 0}; !slices.Equal(got, want) {
+		t.Errorf("the order is %v, want %v", got, want)
 	}
 }
 

@@ -20,7 +20,7 @@ type world struct {
 	ended     []*modelJob
 	waiting   []*modelJob
 	arrivals  int
-	// timed is set if the waiters are this release's. Otherwise they go only by turns and arrival.
+	// timed is set if the waiters take slots, and count the jobs that pass them.
 	timed bool
 	// userCap is every waiter's Cap.
 	userCap float64
@@ -33,6 +33,8 @@ type modelJob struct {
 	// held is the same on each of its GPUs. An ended job's lingers until freedAt.
 	held             int64
 	endedAt, freedAt time.Time
+	// outrankedBy are the jobs of other users that fair shares have at some time put ahead of it.
+	outrankedBy map[*ledger.Entry]bool
 }
 
 func newWorld(gpus int) *world {
@@ -61,10 +63,8 @@ func (w *world) arriveWith(more func(*ledger.Record), user int, gib int64, count
 	for _, uuid := range gpus {
 		entry.Candidates = append(entry.Candidates, ledger.Share{UUID: uuid, Bytes: gib * units.GiB, Whole: gib == 0, Usable: gpuSize})
 	}
-	if more(&entry.Record); w.timed {
-		entry.Version = ledger.RuleVersion
-	}
-	s, job := w.snapshot(), &modelJob{Waiter: Waiter{Entry: entry}}
+	more(&entry.Record)
+	s, job := w.snapshot(), &modelJob{Waiter: Waiter{Entry: entry}, outrankedBy: map[*ledger.Entry]bool{}}
 	entry.Round = FirstRound(s, entry.Candidates)
 	TakeTurn(s.Waiters, job.Waiter)
 	w.waiting = append(w.waiting, job)
@@ -124,8 +124,20 @@ func (w *world) snapshot() Snapshot {
 	return s
 }
 
+func aheadIn(order []Waiter, job *modelJob) []Waiter {
+	return order[:max(0, slices.IndexFunc(order, func(w Waiter) bool { return w.Entry == job.Entry }))]
+}
+
 // admit starts those whom the rule admits, on this snapshot of the world.
 func (w *world) admit(s Snapshot) (started []*modelJob) {
+	order := InOrder(s)
+	for _, job := range w.waiting {
+		for _, other := range aheadIn(order, job) {
+			if other.UID != job.UID {
+				job.outrankedBy[other.Entry] = true
+			}
+		}
+	}
 	result := Decide(s)
 	decisions := result.Decisions
 	var slots map[string]ledger.Slot
@@ -157,10 +169,10 @@ func (w *world) admit(s Snapshot) (started []*modelJob) {
 	return started
 }
 
-// settle runs the rule once more after a start, as waiters do, since only then does it make promises.
+// settle runs the rule once more after a start, as waiters do, since a start changes the order, and only then does it make promises.
 func (w *world) settle() []*modelJob {
 	started := w.admit(w.snapshot())
-	if w.timed && len(started) > 0 && len(w.waiting) > 0 {
+	if len(started) > 0 && len(w.waiting) > 0 {
 		started = append(started, w.settle()...)
 	}
 	return started
