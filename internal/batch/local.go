@@ -32,7 +32,7 @@ const (
 	stallAfter = 2 * time.Second
 	// A line is launched only while a limit on processes leaves firstThreads, and moreThreads for each line that
 	// is there already. Rerunning can't make up for a command whose fork fails halfway through its work.
-	firstThreads, moreThreads = 12, 32
+	firstThreads, moreThreads = 16, 32
 )
 
 // local runs the lines on this machine. Everything happens in one loop.

@@ -117,7 +117,8 @@ func TestAStoppedLineIsNoSuccessWhenItsVramrunIsKilledToo(t *testing.T) {
 			batch := begin(t, m.Command("vramrun", "--grace", "1m", "-t", limit, "--batch", "jobs.txt"))
 			shell := awaitPID(t, m, "shell")
 			if m.AwaitFile("up"); how == "cancel" {
-				defer begin(t, m.Command("vramrun", "--cancel", "jobs.txt:1")).Wait()
+				cancel := begin(t, m.Command("vramrun", "--cancel", "jobs.txt:1"))
+				defer func() { _ = cancel.Wait() }() // the journal tells
 			}
 			simtest.Await(t, "the command's end", func() bool { _, err := proc.Stat(shell); return err != nil })
 			begin(t, m.Command("vramrun", "--status")).mustSucceed(t) // time enough for a success to be saved

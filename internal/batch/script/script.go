@@ -21,12 +21,14 @@ import (
 // PoolVariable is the old way of choosing GPUs.
 const PoolVariable = "CUDA_VISIBLE_DEVICES"
 
-// These are what a batch takes.
-type (
-	Job     = plan.Line
-	Order   = plan.Order
-	Problem = plan.Problem
-)
+// Job is what one shell runs.
+type Job = plan.Line
+
+// Order says which jobs must end before which.
+type Order = plan.Order
+
+// Problem is something wrong with the script.
+type Problem = plan.Problem
 
 // Options say how a script is to be read.
 type Options struct {
