@@ -150,7 +150,7 @@ func (s *Sampler) doubtOn(w *gpuState, measured bool, at time.Duration) *Doubt {
 // unlistedGrowth is the doubt for memory that was taken during the job, and that no list explains.
 func (s *Sampler) unlistedGrowth(w *gpuState, at time.Duration) *Doubt {
 	cause := fmt.Sprintf("use of %s has risen by %s that the driver lists under no process", w.Device.Label(), units.Bytes(w.unlisted.grown))
-	noticeable, tooMuch := int64(leastRealUse), leastHidden+processOverhead*int64(len(w.Holders))
+	noticeable, tooMuch := leastRealUse, leastHidden+processOverhead*int64(len(w.Holders))
 	if w.hasDesktop() {
 		noticeable, tooMuch = leastHidden, desktopDrift
 	}

@@ -20,9 +20,7 @@ const (
 	// shortestJudged is the shortest run that is judged at its end.
 	shortestJudged = 10 * time.Second
 	// longestGap is more than adaptive sampling ever leaves between two samples.
-	// With a chosen interval, up to gapIntervals of those may pass.
-	longestGap   = 10 * time.Second
-	gapIntervals = 2
+	longestGap = 10 * time.Second
 )
 
 // A message names at most this many GPUs, and this many longer items such as processes.
@@ -65,9 +63,12 @@ type Share struct {
 	Booked, Limit int64
 }
 
-// countedTime is how much of the time between two samples counts. Nobody watched the rest, and the job may have been frozen with its watcher.
+// countedTime leaves out a time between two samples in which nobody watched. The job may have worked then, or been frozen with its watcher.
 func (j Job) countedTime(gap time.Duration) time.Duration {
-	return min(gap, max(longestGap, gapIntervals*j.Interval))
+	if gap > j.Interval+unwatchedTime {
+		return 0
+	}
+	return gap
 }
 
 // GrantOn finds the job's share of a GPU.
