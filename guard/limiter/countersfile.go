@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"vramrun/internal/fileutil"
 )
 
 // A file with this prefix is in use while the byte after the slots' is locked.
@@ -63,8 +65,8 @@ func (f *countersFile) reap() {
 }
 
 func unlocked(file *os.File, at int64) bool {
-	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: at, Len: 1}
-	return unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &lock) == nil && lock.Type == unix.F_UNLCK
+	lock, err := fileutil.FindLock(int(file.Fd()), unix.F_WRLCK, at, 1)
+	return lock == nil && err == nil
 }
 
 func own(file *os.File) error {

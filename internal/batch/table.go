@@ -48,34 +48,11 @@ func writeTable(to io.Writer, lines []*line, busy func()) error {
 	})
 }
 
-// writeColumns leaves out an optional column that has nothing in it. It goes over the rows twice, so that a long batch never holds all of them.
+// writeColumns leaves out an optional column that has nothing in it.
 func writeColumns(to io.Writer, heading, optional []string, rows iter.Seq[[]string]) error {
-	widths := make([]int, len(heading))
-	for i, name := range heading {
-		if !slices.Contains(optional, name) {
-			widths[i] = len(name)
-		}
-	}
-	for row := range rows {
-		for i, cell := range row {
-			if cell != "" {
-				widths[i] = max(widths[i], len(heading[i]), voice.Width(voice.Printable(cell)))
-			}
-		}
-	}
 	out := bufio.NewWriter(to)
-	write := func(row []string) {
-		for i, cell := range row {
-			if cell = cmp.Or(voice.Printable(cell), "-"); i == len(row)-1 {
-				_, _ = out.WriteString(cell + "\n") // Flush tells
-			} else if widths[i] > 0 {
-				_, _ = out.WriteString(cell + strings.Repeat(" ", widths[i]-voice.Width(cell)+2))
-			}
-		}
-	}
-	write(heading)
-	for row := range rows {
-		write(row)
+	for line := range (voice.Table{Heading: heading, Optional: optional}).Lines(rows) {
+		_, _ = out.WriteString(line + "\n") // Flush tells
 	}
 	return out.Flush()
 }

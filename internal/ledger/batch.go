@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"vramrun/internal/fileutil"
 )
 
 // BatchLine says which line of which batch a job is.
@@ -62,7 +64,7 @@ func (l *Ledger) Batches() (batches []Batch, err error) {
 
 // readBatch reads one from the open directory. The caller holds l.mu.
 func (l *Ledger) readBatch(dir int, id string) (batch Batch, live bool) {
-	fd, stat, err := openRegular(dir, id+batchSuffix)
+	fd, stat, err := fileutil.OpenRegular(dir, id+batchSuffix, unix.O_RDONLY)
 	if err != nil {
 		return Batch{}, false
 	}

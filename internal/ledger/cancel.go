@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"vramrun/internal/fileutil"
 )
 
 // cancelMode, as the mode of a job's or a batch's file, asks it to cancel itself. The kernel lets only the
@@ -63,7 +65,7 @@ func (c *Cancellation) ask() error {
 		return goneIfMissing(err)
 	}
 	defer func() { _ = dir.Close() }() // read-only
-	fd, stat, err := openRegular(int(dir.Fd()), c.id+c.suffix)
+	fd, stat, err := fileutil.OpenRegular(int(dir.Fd()), c.id+c.suffix, unix.O_RDONLY)
 	if err != nil {
 		return goneIfMissing(err)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"vramrun/internal/fileutil"
 	"vramrun/internal/units"
 )
 
@@ -86,11 +87,11 @@ func (places markPlaces) find(s subject) map[int64]int64 {
 		// The kernel tells of one lock in a range, which leaves a range on either side of it.
 		for ranges := [][2]int64{{first, first + 1<<markIDBits}}; len(ranges) > 0 && len(found) < mostMarks; ranges = ranges[1:] {
 			from, to := ranges[0][0], ranges[0][1]
-			probe := unix.Flock_t{Type: unix.F_WRLCK, Start: from, Len: to - from}
-			if from >= to || unix.FcntlFlock(place.Fd(), unix.F_OFD_GETLK, &probe) != nil || probe.Type == unix.F_UNLCK {
+			if from >= to {
 				continue
 			}
-			if probe.Start >= first && probe.Len > 0 && probe.Len <= longestMark {
+			probe, _ := fileutil.FindLock(int(place.Fd()), unix.F_WRLCK, from, to-from)
+			if probe != nil && probe.Start >= first && probe.Len > 0 && probe.Len <= longestMark {
 				found[probe.Start-first] = probe.Len
 				ranges = append(ranges, [2]int64{from, probe.Start}, [2]int64{probe.Start + probe.Len, to})
 			}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"vramrun/internal/fileutil"
 )
 
 // Entry is a job's Record, with what the kernel says about its file.
@@ -155,7 +157,7 @@ func (l *Ledger) Peek(id string) (Entry, bool) {
 
 // read reads one entry from the open directory. The caller holds l.mu.
 func (l *Ledger) read(dir int, id string) (Entry, error) {
-	fd, stat, err := openRegular(dir, id+entrySuffix)
+	fd, stat, err := fileutil.OpenRegular(dir, id+entrySuffix, unix.O_RDONLY)
 	if err != nil {
 		return Entry{}, err
 	}
@@ -201,22 +203,8 @@ func (l *Ledger) readBody(fd int, size int64) ([]byte, uint32, error) {
 	return unwrap(l.buffer[:n])
 }
 
-// openRegular opens a plain file, without following a link or waiting on a FIFO.
-func openRegular(dir int, name string) (int, unix.Stat_t, error) {
-	var stat unix.Stat_t
-	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return -1, stat, err
-	}
-	if err := unix.Fstat(fd, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
-		_ = unix.Close(fd) // read-only
-		return -1, stat, errForeign
-	}
-	return fd, stat, nil
-}
-
 // locked asks about the owner's lock without taking one. In doubt it says yes.
 func locked(fd int) bool {
-	probe := unix.Flock_t{Type: unix.F_RDLCK}
-	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &probe) != nil || probe.Type != unix.F_UNLCK
+	lock, err := fileutil.FindLock(fd, unix.F_RDLCK, 0, 0)
+	return lock != nil || err != nil
 }

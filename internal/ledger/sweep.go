@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"vramrun/internal/fileutil"
 )
 
 // draftTimeout is how old a draft must be to be swept, since it is unlocked for an instant after it is made.
@@ -74,14 +76,14 @@ func abandoned(dir int, id, name string) bool {
 	case suffix == draftSuffix:
 		return time.Since(time.Unix(stat.Mtim.Unix())) > draftTimeout
 	case suffix == batchSuffix:
-		fd, _, err := openRegular(dir, name)
+		fd, _, err := fileutil.OpenRegular(dir, name, unix.O_RDONLY)
 		if err != nil {
 			return false
 		}
 		defer func() { _ = unix.Close(fd) }() // read-only
 		return !locked(fd)
 	case suffix == entrySuffix, suffix == bellSuffix, isLabel:
-		fd, _, err := openRegular(dir, id+entrySuffix)
+		fd, _, err := fileutil.OpenRegular(dir, id+entrySuffix, unix.O_RDONLY)
 		if err != nil {
 			return suffix != entrySuffix && errors.Is(err, fs.ErrNotExist)
 		}

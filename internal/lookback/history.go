@@ -49,7 +49,8 @@ func History(options cli.Options, v *voice.Voice) error {
 
 // historyTable puts what is of any length on a line under its job.
 func historyTable(jobs []usage.Job, host string, now time.Time) []string {
-	rows := [][]string{{"JOB", "ENDED", "NAME", "OUTCOME", "WAIT", "RAN", "PEAK/BOOKED"}}
+	table := voice.Table{Heading: []string{"JOB", "ENDED", "NAME", "OUTCOME", "WAIT", "RAN", "PEAK/BOOKED"}, Figures: 3, Width: pageWidth, Yielding: "NAME"}
+	var rows [][]string
 	for _, job := range jobs {
 		name, ran := job.Name, ""
 		if job.Label != nil && *job.Label != name {
@@ -60,7 +61,7 @@ func historyTable(jobs []usage.Job, host string, now time.Time) []string {
 		}
 		rows = append(rows, []string{job.ID[:min(len(job.ID), shortID)], day(job.EndedAt, now), name, outcome(job), duration(job.WaitedSeconds), ran, memory(job.Devices)})
 	}
-	lined := table(rows, 2, 4)
+	lined := slices.Collect(table.Lines(slices.Values(rows)))
 	lines := []string{lined[0]}
 	for i, job := range jobs {
 		lines = append(lines, lined[i+1])

@@ -2,7 +2,6 @@
 package lookback
 
 import (
-	"cmp"
 	"os"
 	"strings"
 	"time"
@@ -58,35 +57,6 @@ func printJSON(document any) error {
 func printLines(lines ...string) error {
 	_, err := os.Stdout.WriteString(strings.Join(lines, "\n") + "\n")
 	return err
-}
-
-// table lines up rows of anyone's text. One column gives way to the page's width, and those from firstFigure on keep right.
-func table(rows [][]string, yielding, firstFigure int) (lines []string) {
-	const gap, narrowest = 2, 12
-	widths := make([]int, len(rows[0]))
-	for _, row := range rows {
-		for i, cell := range row {
-			row[i] = cmp.Or(voice.Printable(cell), "-")
-			widths[i] = max(widths[i], voice.Width(row[i]))
-		}
-	}
-	room := pageWidth + widths[yielding] + gap
-	for _, width := range widths {
-		room -= width + gap
-	}
-	widths[yielding] = min(widths[yielding], max(room, narrowest))
-	for _, row := range rows {
-		row[yielding] = voice.Clip(row[yielding], widths[yielding])
-		for i, cell := range row {
-			if blanks := strings.Repeat(" ", max(0, widths[i]-voice.Width(cell))); i < firstFigure {
-				row[i] = cell + blanks
-			} else {
-				row[i] = blanks + cell
-			}
-		}
-		lines = append(lines, strings.TrimRight(strings.Join(row, strings.Repeat(" ", gap)), " "))
-	}
-	return lines
 }
 
 func duration(seconds float64) string {

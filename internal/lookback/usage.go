@@ -137,11 +137,12 @@ func usageTable(users []user) []string {
 		}
 		return fmt.Sprintf("%.2f", *figure)
 	}
-	rows := [][]string{{"USER", "JOBS", "BOOKED", "USED", "IDLE", "UNMEASURED", "WAITED", "LONGEST"}}
+	table := voice.Table{Heading: []string{"USER", "JOBS", "BOOKED", "USED", "IDLE", "UNMEASURED", "WAITED", "LONGEST"}, Figures: 7, Width: pageWidth, Yielding: "USER"}
+	var rows [][]string
 	for _, u := range users {
 		rows = append(rows, []string{
 			u.User, strconv.Itoa(u.Jobs), hours(&u.Booked), hours(u.Used), hours(u.Idle), hours(&u.Unmeasured), duration(u.Waited), duration(u.LongestWait),
 		})
 	}
-	return table(rows, 0, 1)
+	return slices.Collect(table.Lines(slices.Values(rows)))
 }

@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"vramrun/internal/fileutil"
 )
 
 // daemonLock is the lock that a daemon holds for as long as it lives. Only some releases write a PID file.
@@ -15,13 +17,13 @@ type daemonLock struct {
 
 func (d Daemon) readLock() (daemonLock, error) {
 	// It may be another user's, and no plain file.
-	fd, err := unix.Open(filepath.Join(d.Dir(), "control_lock"), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	fd, _, err := fileutil.OpenRegular(unix.AT_FDCWD, filepath.Join(d.Dir(), "control_lock"), unix.O_RDONLY)
 	if err != nil {
 		return daemonLock{}, err
 	}
 	defer func() { _ = unix.Close(fd) }() // read-only
-	lock := unix.Flock_t{Type: unix.F_RDLCK}
-	if err := unix.FcntlFlock(uintptr(fd), unix.F_GETLK, &lock); err != nil || lock.Type == unix.F_UNLCK {
+	lock, err := fileutil.FindLock(fd, unix.F_RDLCK, 0, 0)
+	if lock == nil {
 		return daemonLock{}, err
 	}
 	return daemonLock{true, int(lock.Pid)}, nil

@@ -35,10 +35,10 @@ func (d drawing) drawGPUs() {
 	}
 	header := d.header(rows)
 	widths, holderWidths := measure(append(rows, header), d.width), d.measureJobs(allHolders, holderNameColumn)
-	if widths.narrow(modelColumn, 1, d.width); widths.total(1) > d.width && len(widths) > powerStateColumn {
+	if widths.Narrow(modelColumn, 1, d.width); widths.Total(1) > d.width && len(widths) > powerStateColumn {
 		widths[powerStateColumn] = 0
 	}
-	widths.squeeze(1, d.width)
+	widths.Squeeze(1, d.width)
 
 	if len(d.Devices) > 0 {
 		d.add(d.paint(faint, d.join(header.cells, widths, 1)))
@@ -180,10 +180,10 @@ func (d drawing) drawHoldersOnly() {
 	}
 	const gap, leastForHolder = 2, 16
 	widths := measure(rows, d.width)
-	if len(widths) > 1 && d.width-widths.total(gap)-gap < leastForHolder {
+	if len(widths) > 1 && d.width-widths.Total(gap)-gap < leastForHolder {
 		widths[1] = 0
 	}
-	margin := widths.total(gap) + gap
+	margin := widths.Total(gap) + gap
 	space := d.width - margin
 	for i, r := range rows {
 		lead, perLine := d.join(r.cells, widths, gap)+"  ", max(1, space/(leastForHolder+gap))

@@ -3,7 +3,6 @@ package status
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"vramrun/internal/voice"
@@ -26,71 +25,32 @@ type row struct {
 	log   string
 }
 
-// columns are the widths of a table's columns. One in which no row has text takes no space.
-type columns []int
-
 // measure gives each column the width of its widest cell.
-func measure(rows []row, width int) columns {
-	var widths columns
+func measure(rows []row, width int) voice.Columns {
+	var widths voice.Columns
 	for _, r := range rows {
 		for i, f := range r.cells {
-			if i == len(widths) {
-				widths = append(widths, 0)
-			}
-			widths[i] = max(widths[i], voice.Width(clip(f.text, width)))
+			widths.Widen(i, clip(f.text, width))
 		}
 	}
 	return widths
 }
 
-// narrow takes from one column what the table is too wide by, as long as it stays readable.
-func (c columns) narrow(column, gap, width int) {
-	const narrowest = 12
-	if column < len(c) {
-		c[column] = min(c[column], max(narrowest, c[column]+width-c.total(gap)))
-	}
-}
-
-// squeeze is the last resort. It takes from the widest columns until the table fits.
-func (c columns) squeeze(gap, width int) {
-	for c.total(gap) > width {
-		c[slices.Index(c, slices.Max(c))]--
-	}
-}
-
-func (c columns) total(gap int) int {
-	total := -gap
-	for _, width := range c {
-		if width > 0 {
-			total += width + gap
-		}
-	}
-	return total
-}
-
 // join sets cells in their columns.
-func (p *page) join(cells []field, widths columns, gap int) string {
-	var texts []string
-	for i, f := range cells {
-		if widths[i] == 0 {
-			continue
-		}
+func (p *page) join(fields []field, widths voice.Columns, gap int) string {
+	cells := make([]voice.Cell, len(fields))
+	for i, f := range fields {
 		text := clip(f.text, widths[i])
 		if f.keepEnd {
 			text = clipStart(f.text, widths[i])
 		}
-		padding := strings.Repeat(" ", max(0, widths[i]-voice.Width(text)))
+		painted := text
 		if f.painted != "" && text == f.text {
-			text = f.painted
+			painted = f.painted
 		}
-		text = p.paint(f.style, text)
-		if f.right {
-			texts = append(texts, padding+text)
-		} else {
-			texts = append(texts, text+padding)
-		}
+		cells[i] = voice.Cell{Text: text, Painted: p.paint(f.style, painted), Right: f.right}
 	}
-	return strings.Join(texts, strings.Repeat(" ", gap))
+	return widths.Join(cells, gap)
 }
 
 const indent = "  "
@@ -98,7 +58,7 @@ const indent = "  "
 func (d drawing) gap() int { return len(d.either("  ", " ")) }
 
 // measureJobs measures a table of jobs. Where lines are scarce, names give way to notes.
-func (d drawing) measureJobs(rows []row, nameColumn int) columns {
+func (d drawing) measureJobs(rows []row, nameColumn int) voice.Columns {
 	const mostForNotes = 26
 	forNotes := 0
 	for _, r := range rows {
@@ -107,8 +67,8 @@ func (d drawing) measureJobs(rows []row, nameColumn int) columns {
 		}
 	}
 	widths, width := measure(rows, d.width), d.width-len(indent)
-	widths.narrow(nameColumn, d.gap(), width-forNotes)
-	widths.squeeze(d.gap(), width)
+	widths.Narrow(nameColumn, d.gap(), width-forNotes)
+	widths.Squeeze(d.gap(), width)
 	return widths
 }
 
@@ -122,8 +82,8 @@ func (r row) remark(logLabel string) string {
 }
 
 // addRow draws a row of a table of jobs.
-func (d drawing) addRow(r row, widths columns) {
-	line, space := indent+d.join(r.cells, widths, d.gap()), d.width-len(indent)-widths.total(d.gap())-2
+func (d drawing) addRow(r row, widths voice.Columns) {
+	line, space := indent+d.join(r.cells, widths, d.gap()), d.width-len(indent)-widths.Total(d.gap())-2
 	remark := r.remark(d.either("log ", ""))
 	switch {
 	case remark == "" || voice.Width(remark) <= space:

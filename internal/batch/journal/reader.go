@@ -1,11 +1,13 @@
 package journal
 
 import (
-	"errors"
 	"io"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"vramrun/internal/fileutil"
 )
 
 // Read returns what a journal holds, and whether a batch has it open. It changes nothing and takes no lock.
@@ -17,27 +19,23 @@ func Read(path string, guess bool) (history History, inUse bool, err error) {
 	}
 	defer file.Close()
 	// Asked first, so that the records of a batch that has gone are all there.
-	lock := unix.Flock_t{Type: unix.F_RDLCK}
-	unknown := unix.FcntlFlock(file.Fd(), unix.F_GETLK, &lock) != nil
+	lock, lockErr := fileutil.FindLock(int(file.Fd()), unix.F_RDLCK, 0, 0)
 	content, err := io.ReadAll(file)
 	if err == nil {
 		history, err = Parse(content)
 	}
-	if unknown {
+	if lockErr != nil {
 		return history, guess && history.Begin.Batch != "" && history.Ending.Outcome == "", err
 	}
-	return history, lock.Type != unix.F_UNLCK, err
+	return history, lock != nil, err
 }
 
-// OpenRegular opens a file of the log directory for reading, and neither waits on a FIFO nor reads a device.
+// OpenRegular opens a plain file of the log directory for reading. The directory is the user's own, so it follows a link.
 func OpenRegular(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return nil, err
 	}
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		_ = file.Close() // read-only
-		return nil, errors.New("it is not a regular file")
-	}
-	return file, nil
+	fd, _, err := fileutil.OpenRegular(unix.AT_FDCWD, target, unix.O_RDONLY)
+	return os.NewFile(uintptr(fd), path), err // nil for an fd of -1
 }

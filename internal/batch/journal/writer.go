@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"vramrun/internal/fileutil"
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
 )
@@ -79,8 +80,8 @@ func (w *Writer) lock() error {
 		return nil
 	}
 	holder := ""
-	if unix.FcntlFlock(w.file.Fd(), unix.F_GETLK, &lock) == nil && lock.Pid > 0 {
-		holder = fmt.Sprintf(" (pid %d)", lock.Pid)
+	if other, _ := fileutil.FindLock(int(w.file.Fd()), unix.F_WRLCK, 0, 0); other != nil && other.Pid > 0 {
+		holder = fmt.Sprintf(" (pid %d)", other.Pid)
 	}
 	return voice.WithHint(fmt.Errorf("another batch%s is using this journal", holder), "let it end, or give this one its own --logs")
 }
