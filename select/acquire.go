@@ -100,7 +100,7 @@ func (h host) arrive(ctx context.Context, request Request) (a *acquisition, firs
 	a.record = ledger.Record{
 		State: ledger.Waiting, Name: request.Name, InBatch: request.InBatch, PID: os.Getpid(), Namespace: proc.Namespace(), Pack: request.Pack,
 		Arrived: s.now, Progress: s.now, View: h.view(), MPS: request.MPS, ServerTaken: a.serverUser != "",
-		Version: ledger.RuleVersion, Auto: request.Auto, First: request.First, Limit: request.TimeLimit, Typical: request.Typical,
+		Version: ledger.RuleVersion, Auto: request.Auto, First: request.First, TimeLimit: request.TimeLimit, Typical: request.Typical,
 		Cap: request.Rules.GPUsPerUser,
 	}
 	if s.outer != nil {

@@ -131,8 +131,8 @@ func (a *acquisition) candidates(ctx context.Context, r *reader) ([]candidate, e
 			a.voice.Explain("%s is left out: %v", device.Label(), err)
 		} else if !slices.ContainsFunc(candidates, func(c candidate) bool { return c.device.SharesMemory(device) }) {
 			c := a.measure(ctx, r, read)
-			if limit := a.request.Limit.Of(read.memory.Usable); limit > 0 && limit < c.share.Bytes {
-				return nil, voice.WithHint(fmt.Errorf("--limit %s is below --mem %s on %s", a.request.Limit, a.request.Mem, device.Label()),
+			if limit := a.request.MemoryLimit.Of(read.memory.Usable); limit > 0 && limit < c.share.Bytes {
+				return nil, voice.WithHint(fmt.Errorf("--limit %s is below --mem %s on %s", a.request.MemoryLimit, a.request.Mem, device.Label()),
 					"raise --limit, or give it alone to book that much")
 			}
 			candidates = append(candidates, c)
@@ -172,7 +172,7 @@ func (a *acquisition) refusal(device gpu.Device, read *reading) error {
 // measure works out what the request would book on a GPU, and the most room that the GPU could ever have.
 func (a *acquisition) measure(ctx context.Context, r *reader, read *reading) candidate {
 	mem, usable := a.request.Mem, read.memory.Usable
-	if limit := a.request.Limit; a.request.MemYields && limit.Of(usable) < mem.Of(usable) {
+	if limit := a.request.MemoryLimit; a.request.MemYields && limit.Of(usable) < mem.Of(usable) {
 		mem = limit
 	}
 	share := ledger.Share{UUID: read.device.UUID, GPUInstance: read.device.GPUInstance, Usable: usable, Whole: a.request.Exclusive}

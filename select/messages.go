@@ -70,7 +70,7 @@ func (a *acquisition) describeWait(ctx context.Context, e *evaluation) string {
 		parts = append(parts, "the MPS server serves one user at a time, and it is another's turn")
 	} else if ahead := e.all[e.mine.YieldsTo]; ahead != nil {
 		parts = append(parts, fmt.Sprintf("the room is kept for %s, which waits for %s", describeJob(ahead), describeNeed(&ahead.Record)))
-		if a.record.Limit == 0 && ahead.StartsBy.After(e.now) {
+		if a.record.TimeLimit == 0 && ahead.StartsBy.After(e.now) {
 			parts = append(parts, "a job whose --time is over before that one starts may use it")
 		}
 	} else if holders := describeHolders(ctx, e, read); len(holders) > 0 {

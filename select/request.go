@@ -43,9 +43,9 @@ type Request struct {
 	Mem units.Size
 	// Least is Mem without its headroom, which an outer job's booking may trim, or 0.
 	Least int64
-	// Limit is the job's ceiling, which no booking may exceed.
-	Limit units.Size
-	// MemYields has a Mem above the Limit come down to it, instead of failing.
+	// MemoryLimit is the job's ceiling, which no booking may exceed.
+	MemoryLimit units.Size
+	// MemYields has a Mem above the MemoryLimit come down to it, instead of failing.
 	MemYields bool
 	Exclusive bool
 	Count     int

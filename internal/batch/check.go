@@ -70,8 +70,8 @@ func kindOf(spec job.Spec, request selector.Request) (k kind, size int64) {
 	if request.Devices != nil {
 		k.devices = fmt.Sprint(request.Devices)
 	}
-	if !request.Mem.IsZero() && request.Limit != request.Mem && !request.Mem.Below(request.Limit) {
-		k.limit, k.memYields = request.Limit, request.MemYields
+	if !request.Mem.IsZero() && request.MemoryLimit != request.Mem && !request.Mem.Below(request.MemoryLimit) {
+		k.limit, k.memYields = request.MemoryLimit, request.MemYields
 	}
 	switch mem := request.Mem; {
 	case mem.Percent == 100 || mem.IsZero():
@@ -88,8 +88,8 @@ func kindOf(spec job.Spec, request selector.Request) (k kind, size int64) {
 // check returns the UUIDs of the GPUs that a job may use: none for a run on the CPU.
 func (c *checker) check(spec job.Spec) (pool []string, err error) {
 	request := spec.Request()
-	if request.MemYields && request.Limit.Below(request.Mem) {
-		request.Mem = request.Limit
+	if request.MemYields && request.MemoryLimit.Below(request.Mem) {
+		request.Mem = request.MemoryLimit
 	}
 	k, size := kindOf(spec, request)
 	known := c.known[k]
@@ -144,7 +144,7 @@ func (c *checker) checkSize(k kind, known *answers, request selector.Request, si
 	if known.previews > fewSizes && known.fits > 0 {
 		guess := min(2*known.fits, known.fits+(known.fails-known.fits)/2)
 		request.Mem = units.Size{Bytes: guess * k.unit.Bytes, Percent: min(100, float64(guess)*k.unit.Percent)}
-		request.Limit, request.MemYields = k.limit, k.memYields
+		request.MemoryLimit, request.MemYields = k.limit, k.memYields
 		_ = try(guess) // only its bounds matter
 	}
 	return err

@@ -79,7 +79,7 @@ func (s Spec) Request() selector.Request {
 	}
 	// A --mem that overrides the limit is not bound by it. One that is a guess, or is overridden, comes down to it.
 	if !s.Limit.IsZero() && (s.MemAuto || !s.Overrides("mem", "limit")) {
-		request.Limit, request.MemYields = s.Limit, s.MemAuto || s.Overrides("limit", "mem")
+		request.MemoryLimit, request.MemYields = s.Limit, s.MemAuto || s.Overrides("limit", "mem")
 	}
 	if visible, set := s.Env.Lookup(visibleVariable); set {
 		request.Visible = &visible

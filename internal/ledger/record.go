@@ -47,9 +47,9 @@ type Record struct {
 	// Auto is --policy auto, and First is --first.
 	Auto  bool `json:"auto,omitempty"`
 	First bool `json:"first,omitempty"`
-	// Limit is the longest that the job can run, grace included, and Typical how long earlier runs took. Each is 0 if unknown.
-	Limit   time.Duration `json:"limit_ns,omitempty"`
-	Typical time.Duration `json:"typical_ns,omitempty"`
+	// TimeLimit is the longest that the job can run, grace included, and Typical how long earlier runs took. Each is 0 if unknown.
+	TimeLimit time.Duration `json:"limit_ns,omitempty"`
+	Typical   time.Duration `json:"typical_ns,omitempty"`
 	// Cap is the most GPUs that its user may have booked once it has started, or 0.
 	Cap float64 `json:"cap,omitempty"`
 
@@ -87,7 +87,7 @@ type Record struct {
 	Started    time.Time `json:"started,omitzero"`
 	PIDs       []int     `json:"pids,omitempty"`
 	Unmeasured bool      `json:"unmeasured,omitempty"`
-	// EndsBy is when its Limit runs out.
+	// EndsBy is when its TimeLimit runs out.
 	EndsBy time.Time `json:"ends_by,omitzero"`
 	// Resting is set while the job has not worked on its GPUs for a while.
 	Resting bool `json:"resting,omitempty"`

@@ -152,7 +152,7 @@ func (s Stop) kill(targets []Info) {
 
 // untilGone passes the targets to act, at least once, until none is left or
 // limit has passed or ctx has ended. It returns those of the last round.
-func (s Stop) untilGone(ctx context.Context, limit time.Duration, act func([]Info)) []Info {
+func (s Stop) untilGone(ctx context.Context, timeout time.Duration, act func([]Info)) []Info {
 	var deadline time.Time
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		targets := s.Targets()
@@ -161,7 +161,7 @@ func (s Stop) untilGone(ctx context.Context, limit time.Duration, act func([]Inf
 		}
 		act(targets)
 		if deadline.IsZero() { // from the first signal, however long the listing took
-			deadline = time.Now().Add(limit)
+			deadline = time.Now().Add(timeout)
 		}
 		remaining := time.Until(deadline)
 		if remaining <= 0 || ctx.Err() != nil {

@@ -16,8 +16,8 @@ const stallTime = 10 * time.Second
 // ErrStalled is the error for a file that was given up.
 var ErrStalled = errors.New("it did not answer")
 
-// Await runs work, and leaves it behind when limit has passed with no sign of progress.
-func Await[T any](limit time.Duration, progress <-chan struct{}, work func() (T, error)) (none T, _ error) {
+// Await runs work, and leaves it behind when timeout has passed with no sign of progress.
+func Await[T any](timeout time.Duration, progress <-chan struct{}, work func() (T, error)) (none T, _ error) {
 	var value T
 	var err error
 	done := make(chan struct{})
@@ -30,8 +30,8 @@ func Await[T any](limit time.Duration, progress <-chan struct{}, work func() (T,
 		case <-done:
 			return value, err
 		case <-progress:
-		case <-time.After(limit):
-			return none, fmt.Errorf("%w within %s", ErrStalled, units.Duration(limit))
+		case <-time.After(timeout):
+			return none, fmt.Errorf("%w within %s", ErrStalled, units.Duration(timeout))
 		}
 	}
 }

@@ -45,7 +45,7 @@ func (b *backfill) update(reservations []*reservation) {
 		for _, c := range r.candidates {
 			r.freeAt[c.UUID], _ = b.plan.earliest([]candidate{c}, 1, at, w.length())
 		}
-		if w.Limit > 0 {
+		if w.TimeLimit > 0 {
 			b.plan.add(where, at, w.length(), nil)
 		}
 	}
@@ -53,12 +53,12 @@ func (b *backfill) update(reservations []*reservation) {
 
 // admitted adds a job that starts in this run of the rule to a plan that has been begun.
 func (b *backfill) admitted(w Waiter, taken []candidate) {
-	if b.plan != nil && w.Limit > 0 {
+	if b.plan != nil && w.TimeLimit > 0 {
 		b.plan.add(taken, 0, w.length(), nil)
 	}
 }
 
 // goneInTime reports whether a later waiter would have left the GPU before this one could start there.
 func (r *reservation) goneInTime(later Waiter, uuid string) bool {
-	return later.Limit > 0 && later.length() <= max(r.notBefore, r.freeAt[uuid])
+	return later.TimeLimit > 0 && later.length() <= max(r.notBefore, r.freeAt[uuid])
 }

@@ -56,18 +56,18 @@ func (s *Snapshot) atLatest(job *ledger.Entry) time.Duration {
 
 // length is the longest that a waiter will need its memory, from the moment that there is room for it.
 func (w Waiter) length() time.Duration {
-	if w.Limit <= 0 {
+	if w.TimeLimit <= 0 {
 		return never
 	}
-	return StartTime + min(w.Limit, never) + exitTime
+	return StartTime + min(w.TimeLimit, never) + exitTime
 }
 
 // EndsBy is the latest end of a job that is booked at this time, or zero if it has no limit.
 func EndsBy(job *ledger.Record, booked time.Time) time.Time {
-	if job.Limit <= 0 {
+	if job.TimeLimit <= 0 {
 		return time.Time{}
 	}
-	return booked.Add(StartTime + min(job.Limit, never))
+	return booked.Add(StartTime + min(job.TimeLimit, never))
 }
 
 // capacity is what the GPU has for jobs.

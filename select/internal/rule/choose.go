@@ -18,7 +18,7 @@ func (s *Snapshot) choose(w Waiter, candidates []candidate, reservations []*rese
 	}
 	if s.isDue(w) {
 		reservations = nil
-	} else if w.Limit > 0 {
+	} else if w.TimeLimit > 0 {
 		backfill.update(reservations)
 	}
 	sortByPolicy(w, fitting)

@@ -53,10 +53,10 @@ func (s *Snapshot) holdings(byTurn []Waiter) map[string]float64 {
 
 // delay is how long after its arrival its user's later jobs may still go ahead of it: the GPU time that it may take.
 func (w Waiter) delay() time.Duration {
-	if w.Limit <= 0 {
+	if w.TimeLimit <= 0 {
 		return longestDelay
 	}
-	return min(min(w.Limit, longestDelay)*time.Duration(min(w.Count, len(w.Candidates))), longestDelay)
+	return min(min(w.TimeLimit, longestDelay)*time.Duration(min(w.Count, len(w.Candidates))), longestDelay)
 }
 
 // compareOwn gives the order of one user's waiters: --first, and then by arrival plus delay.

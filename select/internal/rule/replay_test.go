@@ -134,7 +134,7 @@ func replay(tb testing.TB, tasks []task) (waits []time.Duration) {
 		}
 		for ; next < len(tasks) && !began.Add(tasks[next].arrival).After(w.now); next++ {
 			t := tasks[next]
-			index[w.arriveWith(func(r *ledger.Record) { r.Limit, r.Auto = t.limit, true }, 0, t.gib(), t.gpus)] = next
+			index[w.arriveWith(func(r *ledger.Record) { r.TimeLimit, r.Auto = t.limit, true }, 0, t.gib(), t.gpus)] = next
 		}
 		for _, job := range w.settle() {
 			t := tasks[index[job]]

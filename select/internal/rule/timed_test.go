@@ -17,7 +17,7 @@ func newTimedWorld(gpus int) *world {
 }
 
 func limited(limit time.Duration) func(*ledger.Record) {
-	return func(r *ledger.Record) { r.Limit, r.Auto = limit, true }
+	return func(r *ledger.Record) { r.TimeLimit, r.Auto = limit, true }
 }
 
 // sooner returns the earlier of two times to wake at. The model's clock moves a little with
@@ -85,7 +85,7 @@ func playTimedIn(t *rapid.T, w *world, checkMore func()) (_ *world, promises int
 		gpus := rapid.SliceOfNDistinct(rapid.SampledFrom(w.gpus), 1, -1, rapid.ID).Draw(t, "gpus")
 		job := w.arriveWith(func(r *ledger.Record) {
 			if rapid.IntRange(0, 7).Draw(t, "limited") > 0 {
-				r.Limit = rapid.SampledFrom(spans).Draw(t, "limit")
+				r.TimeLimit = rapid.SampledFrom(spans).Draw(t, "limit")
 			}
 			r.First, r.Pack = rapid.IntRange(0, 9).Draw(t, "first") == 9, rapid.Bool().Draw(t, "pack")
 		}, rapid.IntRange(0, 2).Draw(t, "user"), rapid.SampledFrom([]int64{0, 10, 30, 45, 70}).Draw(t, "GiB"), rapid.IntRange(1, len(gpus)).Draw(t, "count"), gpus...)
@@ -143,7 +143,7 @@ func TestNoStreamOfShortJobsStarvesAWaiter(t *testing.T) {
 		users := rapid.SliceOfNDistinct(rapid.IntRange(0, 2), 1, -1, rapid.ID).Draw(t, "streaming users")
 		stream := func() {
 			for _, user := range users {
-				for len(slices.DeleteFunc(slices.Clone(w.waiting), func(job *modelJob) bool { return job.UID != user || job.Limit != short })) < 2 {
+				for len(slices.DeleteFunc(slices.Clone(w.waiting), func(job *modelJob) bool { return job.UID != user || job.TimeLimit != short })) < 2 {
 					w.arriveWith(limited(short), user, size, 1)
 					w.settle()
 				}

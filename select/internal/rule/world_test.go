@@ -151,8 +151,8 @@ func (w *world) admit(s Snapshot) (started []*modelJob) {
 		}
 		if job.Booked != nil {
 			job.OverCap = nil
-			if job.State, job.Started, started = ledger.Running, w.now, append(started, job); job.Limit > 0 {
-				job.EndsBy = w.now.Add(job.Limit)
+			if job.State, job.Started, started = ledger.Running, w.now, append(started, job); job.TimeLimit > 0 {
+				job.EndsBy = w.now.Add(job.TimeLimit)
 			}
 		} else if w.timed {
 			decisions[job.ID].Remember(&job.Record, w.now, false)
