@@ -147,7 +147,7 @@ func (a *acquisition) checkServer(ctx context.Context) (err error) {
 	return err
 }
 
-// scan reads the ledger as this request sees it, leaving out the back of each long line.
+// scan reads the ledger as this request sees it, leaving out the back of each long cohort.
 func (a *acquisition) scan() (*ledgerSnapshot, error) {
 	now := a.clock.Now()
 	contents, err := a.ledger.Read(ledger.Query{

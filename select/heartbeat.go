@@ -10,7 +10,7 @@ import (
 const (
 	// heartbeatInterval is how often a waiter touches its entry, to show that it is awake.
 	heartbeatInterval = 2 * time.Second
-	// Waking is most of what a long queue costs, so a waiter at the back of a line wakes less often.
+	// Waking is most of what a long queue costs, so a waiter at the back of a cohort wakes less often.
 	farBackHeartbeat = 10 * time.Second
 	// A waiter or an unfinished claim is disregarded after missedHeartbeats.
 	missedHeartbeats = 3

@@ -142,7 +142,7 @@ func (r *reader) viewQueue(ctx context.Context) (views []WaiterView) {
 	for _, w := range rule.InOrder(s) {
 		d := result.Decisions[w.ID]
 		entry := *w.Entry
-		// Far back in a line, what a waiter has published can be minutes old.
+		// Far back in a cohort, what a waiter has published can be minutes old.
 		if heldByCap(result, w) {
 			entry.HeldBy = CapRule
 		} else if entry.HeldBy == CapRule || d.Status == rule.Admitted {

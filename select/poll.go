@@ -74,7 +74,7 @@ func (w *waitLoop) awakeAhead() bool {
 	if !found || !entry.Live || entry.State != ledger.Waiting {
 		return false
 	}
-	// Asking the kernel would be much of what a long line costs.
+	// Asking the kernel would be much of what a long cohort costs.
 	now := w.clock.Now()
 	return w.record.FarBack && now.Sub(entry.Touched) <= farBackHeartbeat || isAwake(&entry, now)
 }

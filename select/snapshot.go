@@ -18,7 +18,7 @@ type ledgerSnapshot struct {
 	// jobs are running or claiming, and ended did so a moment ago.
 	jobs, ended []*ledger.Entry
 	waiters     []rule.Waiter // in order of arrival
-	// unread are left out of all the others, and inFront is the waiter ahead of this one at the back of a line.
+	// unread are left out of all the others, and inFront is the waiter ahead of this one at the back of a cohort.
 	unread  []ledger.Unread
 	inFront string
 	// all has the entries of every scope, by id.

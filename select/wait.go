@@ -27,7 +27,7 @@ const (
 // lookInterval is how often a waiter runs the rule unprompted, to keep its entry and its log up to date.
 // It grows with the waiter's place, so that a thousand of them take three looks a second between them.
 func lookInterval(place int) time.Duration {
-	return time.Minute + time.Duration(max(0, place-ledger.FrontOfLine))*time.Second
+	return time.Minute + time.Duration(max(0, place-ledger.FrontOfCohort))*time.Second
 }
 
 // waitLoop is a request in the queue. It sleeps until it is rung or one of its times comes, and then takes a step.

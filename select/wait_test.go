@@ -282,8 +282,8 @@ func TestAWaiterBehindThePollersSleepsUntilItIsRung(t *testing.T) {
 	}
 }
 
-// line adds waiters that ask for these GiB of the same GPU.
-func (r *rig) line(gib ...int64) (tickets []*ledger.Ticket) {
+// cohort adds waiters that ask for these GiB of the same GPU.
+func (r *rig) cohort(gib ...int64) (tickets []*ledger.Ticket) {
 	for _, size := range gib {
 		tickets = append(tickets, r.other(ledger.Record{
 			State: ledger.Waiting, View: r.view(), Candidates: []ledger.Share{{UUID: "GPU-0", Bytes: size * units.GiB, Usable: gpuSize}},
@@ -293,10 +293,10 @@ func (r *rig) line(gib ...int64) (tickets []*ledger.Ticket) {
 	return tickets
 }
 
-func TestAWaiterAtTheBackOfALineSeldomLooks(t *testing.T) {
+func TestAWaiterAtTheBackOfACohortSeldomLooks(t *testing.T) {
 	r := newRig(t)
 	job := r.runningJob()
-	ahead := r.line(slices.Repeat([]int64{60}, 67)...)
+	ahead := r.cohort(slices.Repeat([]int64{60}, 67)...)
 	r.start(Request{Wait: Forever})
 	reads := r.gpu.reads.Load()
 	if r.expectWait(5 * time.Minute); r.gpu.reads.Load() != reads+2 || !r.entry().FarBack {

@@ -34,24 +34,24 @@ func front(t *testing.T, l *Ledger, asleep ...int64) (places []int64) {
 	return places
 }
 
-func TestOnlyWhatMattersOfALineIsRead(t *testing.T) {
+func TestOnlyWhatMattersOfACohortIsRead(t *testing.T) {
 	first := []int64{0, 1, 2, 3, 4, 5, 6, 7}
 	for name, test := range map[string]struct{ back, asleep, want []int64 }{
 		"alike":                     {back: []int64{90, 90, 90}},
 		"some of the front stopped": {back: []int64{90, 90, 90}, asleep: []int64{0, 5}, want: []int64{8, 9}},
-		"other lines":               {back: []int64{90, 10, 90, 200}, want: []int64{9, 11}},
+		"other cohorts":             {back: []int64{90, 10, 90, 200}, want: []int64{9, 11}},
 		"the smallest and largest":  {back: []int64{95, 99, 80, 70, 70, 120, 110}, want: []int64{9, 11, 13}},
 		"the smallest stopped":      {back: []int64{85, 80, 70}, asleep: []int64{10}, want: []int64{9, 10}},
 	} {
 		l := At(t.TempDir())
-		queue(t, l, append(slices.Repeat([]int64{90}, FrontOfLine), test.back...)...)
+		queue(t, l, append(slices.Repeat([]int64{90}, FrontOfCohort), test.back...)...)
 		if got, want := front(t, l, test.asleep...), slices.Concat(first, test.want); !slices.Equal(got, want) {
 			t.Errorf("%s: read %v, want %v", name, got, want)
 		}
 	}
 }
 
-func TestAClaimFromTheBackOfALineIsRead(t *testing.T) {
+func TestAClaimFromTheBackOfACohortIsRead(t *testing.T) {
 	l := At(t.TempDir())
 	last := queue(t, l, slices.Repeat([]int64{90}, 12)...)[11]
 	for _, state := range []State{Claiming, Waiting, Running} {
@@ -64,7 +64,7 @@ func TestAClaimFromTheBackOfALineIsRead(t *testing.T) {
 	}
 }
 
-func TestAKilledLineIsReadThroughAndSwept(t *testing.T) {
+func TestAKilledCohortIsReadThroughAndSwept(t *testing.T) {
 	l := At(t.TempDir())
 	tickets := queue(t, l, slices.Repeat([]int64{90}, 20)...)
 	for _, ticket := range tickets[:19] {

@@ -15,27 +15,27 @@ import (
 // A label is a second name for the entry of a waiter, or of a job that has ended. It says
 // enough for a reader to tell from the directory alone that it needn't open the entry:
 //
-//	ID.LINE.TIME.UID.ROUND.BYTES.label
+//	ID.COHORT.TIME.UID.ROUND.BYTES.label
 //
 // An entry without one is always read, and a waiter drops its label before it claims or takes a slot.
 type label struct {
 	id string
-	// line is the same for one user's waiters that ask for the same, give or take a factor of two in size and time.
-	line uint64
+	// cohort is the same for one user's waiters that ask for the same, give or take a factor of two in size and time.
+	cohort uint64
 	// at is when the waiter arrived or the job ended, in Unix nanoseconds.
 	at, uid, round, bytes int64
 }
 
 const (
 	labelSuffix = ".label"
-	endedLine   = 0
+	endedCohort = 0
 )
 
 // labelFor returns the name of a record's label, or "" if it has none.
 func labelFor(id string, record *Record) string {
 	switch {
 	case record.State == Ended && len(record.Booked) > 0:
-		return label{id: id, line: endedLine, at: time.Now().UnixNano()}.name()
+		return label{id: id, cohort: endedCohort, at: time.Now().UnixNano()}.name()
 	case record.State != Waiting || len(record.Candidates) == 0 || record.Arrived.IsZero() || !record.Slot.At.IsZero():
 		return ""
 	}
@@ -49,7 +49,7 @@ func labelFor(id string, record *Record) string {
 }
 
 func (l label) name() string {
-	return fmt.Sprintf("%s.%x.%x.%x.%x.%x%s", l.id, l.line, l.at, l.uid, l.round, l.bytes, labelSuffix)
+	return fmt.Sprintf("%s.%x.%x.%x.%x.%x%s", l.id, l.cohort, l.at, l.uid, l.round, l.bytes, labelSuffix)
 }
 
 func parseLabel(name string) (label, bool) {

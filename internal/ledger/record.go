@@ -65,7 +65,7 @@ type Record struct {
 	Expiries int `json:"setbacks,omitempty"`
 	// Blocked is set while it could not start even if every job ended.
 	Blocked bool `json:"shut_out,omitempty"`
-	// FarBack is set at the back of a long line, where a waiter touches its entry less often.
+	// FarBack is set at the back of a long cohort, where a waiter touches its entry less often.
 	FarBack bool `json:"distant,omitempty"`
 	// Version is that of the rule by which it waits.
 	Version int `json:"rule,omitempty"`

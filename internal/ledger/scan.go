@@ -25,7 +25,7 @@ type Entry struct {
 	Touched time.Time
 	// Checksum changes when the Record does.
 	Checksum uint32
-	// MoreBehind is set for the last waiter at the front of a line whose back was left unread.
+	// MoreBehind is set for the last waiter at the front of a cohort whose back was left unread.
 	MoreBehind bool
 	// Deleted is set for a job whose file is gone. Nothing is known of it but its booking, and perhaps its UID.
 	Deleted bool

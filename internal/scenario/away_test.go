@@ -83,7 +83,7 @@ func TestAWaiterFarBackIsCancelledAlone(t *testing.T) {
 	m := simtest.New(t, "gpu")
 	jobs := []*background{begin(t, m.Command("vramrun", "gpujob", "touch", "up", "await", "go"))}
 	m.AwaitFile("up")
-	for i := range ledger.FrontOfLine {
+	for i := range ledger.FrontOfCohort {
 		jobs = append(jobs, begin(t, m.Command("vramrun", "true")))
 		awaitWaiters(t, m, i+1)
 	}
@@ -93,7 +93,7 @@ func TestAWaiterFarBackIsCancelledAlone(t *testing.T) {
 		return len(entries) > len(jobs) && entries[len(jobs)].FarBack
 	})
 	begin(t, m.Command("vramrun", "--cancel", "last")).mustSucceed(t)
-	if left := countIn(m.LedgerDir, ledger.Waiting); left != ledger.FrontOfLine {
+	if left := countIn(m.LedgerDir, ledger.Waiting); left != ledger.FrontOfCohort {
 		t.Errorf("%d waiters are left", left)
 	}
 	m.Touch("go")

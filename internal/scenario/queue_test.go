@@ -143,7 +143,7 @@ func TestAnExpiredReservationLetsOthersPass(t *testing.T) {
 	notebook.mustSucceed(t)
 }
 
-// A line's front is all that most readers see of it, and there is room for more than that at once.
+// A cohort's front is all that most readers see of it, and there is room for more than that at once.
 func TestALongLineKeepsItsPlaceAndLeavesItsGaps(t *testing.T) {
 	t.Parallel()
 	m := simtest.New(t, "gpu")

@@ -58,7 +58,7 @@ func TestACappedWaiterKeepsNothingFromOthers(t *testing.T) {
 		w := newCappedWorld(rapid.IntRange(2, 4).Draw(t, "GPUs"), 1)
 		w.arriveWith(limited(time.Hour), 0, 0, 1)
 		w.settle()
-		for range rapid.IntRange(1, 6).Draw(t, "line") {
+		for range rapid.IntRange(1, 6).Draw(t, "waiters") {
 			w.arriveWith(limited(time.Hour), 0, rapid.SampledFrom([]int64{0, 5, 70}).Draw(t, "GiB"), 1)
 			w.settle()
 		}

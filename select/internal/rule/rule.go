@@ -102,7 +102,7 @@ func Decide(s Snapshot) Result {
 	var reservations []*reservation
 	var waiting []Waiter
 	promised, backfill := s.promised(), &backfill{snapshot: &s}
-	// Once all the front of a line is admitted, those unseen behind it are next, so nobody later may start yet.
+	// Once all the front of a cohort is admitted, those unseen behind it are next, so nobody later may start yet.
 	anyoneWaits, unseenAreNext := false, false
 	queuedUsers, allowances := map[int]bool{}, s.allowances()
 	for _, w := range InOrder(s) {

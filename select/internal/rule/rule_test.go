@@ -240,7 +240,7 @@ func TestTheRuleUsesNoClockAndNoIO(t *testing.T) {
 	}
 }
 
-func TestNobodyPassesTheUnreadBackOfALine(t *testing.T) {
+func TestNobodyPassesTheUnreadBackOfACohort(t *testing.T) {
 	w := newWorld(1)
 	front := w.arrive(alice, 6, 1)
 	front.MoreBehind = true
@@ -251,7 +251,7 @@ func TestNobodyPassesTheUnreadBackOfALine(t *testing.T) {
 	}
 }
 
-func TestNoStartIsPromisedBehindTheUnreadBackOfALine(t *testing.T) {
+func TestNoStartIsPromisedBehindTheUnreadBackOfACohort(t *testing.T) {
 	for _, unread := range []bool{false, true} {
 		w := newTimedWorld(1)
 		expectRunning(t, w, "the GPU is free", w.arriveWith(limited(time.Hour), alice, 0, 1), true)
