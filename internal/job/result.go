@@ -39,7 +39,7 @@ type Result struct {
 	// Began is when the command started.
 	Began time.Time
 	Ran   time.Duration
-	// ToldToStop is set if the command was still running when vramrun began to stop it, or passed on a signal that asks for that.
+	// ToldToStop is set if the command was still running when vramrun signalled the job to stop, or passed on such a signal.
 	ToldToStop bool
 
 	// invalid is set if the run ended before it asked for a GPU, as for a mistake in its options.

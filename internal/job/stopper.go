@@ -20,7 +20,7 @@ type stopper struct {
 	supervisor          *launch.Supervisor
 	grace, ceilingGrace time.Duration
 
-	// command is set before any stop can begin, and caughtCommand if it was still running when one did.
+	// command is set before any stop can begin, and caughtCommand if it was still running when one sent a signal.
 	command       *launch.Process
 	caughtCommand atomic.Bool
 
@@ -43,7 +43,15 @@ var byCaller = stopCause{outcome: report.Finished}
 func newStopper(supervisor *launch.Supervisor, processes *stop.Stopper, spec Spec) *stopper {
 	s := &stopper{Stopper: processes, supervisor: supervisor, grace: spec.Grace, ceilingGrace: spec.CeilingGrace, done: make(chan struct{})}
 	s.ctx, s.hurry = context.WithCancel(context.Background())
+	s.BeforeSignal = s.catchCommand
 	return s
+}
+
+// catchCommand comes as late as it can: finding the processes takes time, in which the command may finish by itself.
+func (s *stopper) catchCommand() {
+	if !s.caughtCommand.Load() && runsUntil(s.command, time.Now()) {
+		s.caughtCommand.Store(true)
+	}
 }
 
 // begin returns at once, so that sampling goes on through the grace. It reports whether this is the first stop.
@@ -52,7 +60,6 @@ func (s *stopper) begin(kind watch.Kind, outcome report.Outcome) (first bool) {
 		time.AfterFunc(s.ceilingGrace, s.hurry)
 	}
 	if first = s.first.CompareAndSwap(nil, &stopCause{kind, outcome}); first {
-		s.caughtCommand.Store(runsUntil(s.command, time.Now()))
 		go func() {
 			defer close(s.done)
 			s.stopAll()
@@ -70,6 +77,7 @@ func (s *stopper) stopAll() {
 	if mark.Shortage() == nil && proc.Visible() {
 		return
 	}
+	s.catchCommand()
 	for running := s.supervisor.SignalCommand(syscall.SIGTERM); running; time.Sleep(pause) {
 		var signal syscall.Signal // 0 only asks
 		if time.Since(began) >= s.grace || s.ctx.Err() != nil {

@@ -52,6 +52,8 @@ type Stop struct {
 	Holders []int
 	// BeforeDeath, if set, is given processes before a signal that they can't handle.
 	BeforeDeath func([]ID)
+	// BeforeSignal, if set, is called just before each TERM or KILL.
+	BeforeSignal func()
 	// Overdue, if set, is given those that have had TERM and are about to get KILL.
 	Overdue func([]ID)
 
@@ -132,12 +134,19 @@ func (s Stop) prepare(targets []Info, done map[ID]bool) {
 	}
 }
 
-// terminate and kill drop Signal's errors: the process is either gone or will be returned.
+// signal drops the error: the process is either gone or will be returned.
+func (s Stop) signal(id ID, sig syscall.Signal) {
+	if s.BeforeSignal != nil {
+		s.BeforeSignal()
+	}
+	_ = Signal(id, sig)
+}
+
 func (s Stop) terminate(targets []Info) {
 	for _, info := range targets {
 		if !s.asked[info.ID] {
 			s.asked[info.ID] = true
-			_ = Signal(info.ID, syscall.SIGTERM)
+			s.signal(info.ID, syscall.SIGTERM)
 			_ = Signal(info.ID, syscall.SIGCONT) // a stopped process can't act on TERM
 		}
 	}
@@ -146,7 +155,7 @@ func (s Stop) terminate(targets []Info) {
 func (s Stop) kill(targets []Info) {
 	s.prepare(targets, s.killed) // again, since any may have got to the GPU during the grace
 	for _, info := range targets {
-		_ = Signal(info.ID, syscall.SIGKILL)
+		s.signal(info.ID, syscall.SIGKILL)
 	}
 }
 

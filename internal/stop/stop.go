@@ -22,6 +22,8 @@ import (
 type Stopper struct {
 	// Tree is those processes.
 	Tree *proc.Tree
+	// BeforeSignal, if set, is called just before each TERM or KILL.
+	BeforeSignal func()
 
 	supervisor *launch.Supervisor
 	env        launch.Env
@@ -65,7 +67,7 @@ func (s *Stopper) NoteHolders(pids []int) { s.holders.Store(pids) }
 // when they are gone, or warns of those that outlast KILL. Parents are offered to chosen before their children.
 func (s *Stopper) Stop(ctx context.Context, grace time.Duration, chosen func(proc.Info) bool) {
 	holders, _ := s.holders.Load().([]int)
-	stop := proc.Stop{Grace: grace, Holders: holders, BeforeDeath: s.detach, Targets: func() []proc.Info {
+	stop := proc.Stop{Grace: grace, Holders: holders, BeforeDeath: s.detach, BeforeSignal: s.BeforeSignal, Targets: func() []proc.Info {
 		return slices.DeleteFunc(s.Tree.Members(), func(member proc.Info) bool { return !chosen(member) })
 	}}
 	if began := time.Now(); grace > 0 {
