@@ -84,7 +84,7 @@ func (s Stop) run(ctx context.Context, timeout time.Duration) []ID {
 func (s Stop) inWaves() func([]Info) {
 	var onGPU, awaited map[ID]bool
 	var lastAwaited time.Time
-	prepared := map[ID]bool{}
+	prepared, suspended := map[ID]bool{}, map[ID]bool{}
 	return func(targets []Info) {
 		if onGPU == nil {
 			onGPU = s.onGPU(targets)
@@ -98,13 +98,20 @@ func (s Stop) inWaves() func([]Info) {
 		members := make([]role, len(targets))
 		for i, info := range targets {
 			members[i] = roleOf(info, onGPU[info.ID])
+			members[i].suspended = suspended[info.ID]
 		}
 		next := nextWave(members, s.asked)
 		if next.last && time.Since(lastAwaited) < drainTime {
 			return
 		}
 		for _, member := range next.suspend {
+			suspended[member.ID] = true
 			_ = Signal(member.ID, syscall.SIGSTOP)
+		}
+		for _, info := range targets {
+			if info.State == 'T' && !suspended[info.ID] { // somebody has paused it, and the trainer may need it
+				_ = Signal(info.ID, syscall.SIGCONT)
+			}
 		}
 		awaited = map[ID]bool{}
 		for _, member := range next.ask {

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -26,6 +27,10 @@ type role struct {
 	Info
 	// saves is set if TERM starts work of its own, and onGPU if it held GPU memory when the stop began.
 	saves, onGPU bool
+	// suspended is set if an earlier wave suspended it.
+	suspended bool
+	// tracer is the PID of a program such as strace, without which it can't run.
+	tracer int
 }
 
 // rank is higher the likelier a process is to be the trainer.
@@ -45,6 +50,7 @@ func roleOf(info Info, onGPU bool) role {
 	if !info.CatchesTERM {
 		return r
 	}
+	r.tracer = tracerOf(info.PID)
 	args := Args(info.PID)
 	r.saves = len(args) == 0 || !slices.Contains(stepRunners, strings.TrimPrefix(path.Base(args[0]), "-"))
 	// A nested batch stops its own lines in this order, and must know that they did not finish.
@@ -57,13 +63,14 @@ type wave struct {
 	ask []role
 	// suspend are their ancestors that would die of TERM or go on to their next step. Some
 	// take their children with them, so they get it later. A launcher that catches TERM runs on, since
-	// its trainers may need it, as they need torchrun's store.
+	// its trainers may need it, as they need torchrun's store. So does a tracer.
 	suspend []role
 	// last is set if nobody is left who could be a trainer.
 	last bool
 }
 
-// nextWave is given parents before their children. Whatever is below a process that has had TERM is left to it.
+// nextWave is given parents before their children. Whatever is below a process that has had TERM is left to it,
+// unless we have suspended it: a launcher can't end a suspended script, and would wait for it until KILL.
 func nextWave(members []role, asked map[ID]bool) wave {
 	var free []role
 	spokenFor, top := map[int]bool{}, 0
@@ -77,7 +84,8 @@ func nextWave(members []role, asked map[ID]bool) wave {
 	}
 	var w wave
 	for _, member := range free {
-		if spokenFor[member.PID] = spokenFor[member.Parent]; !spokenFor[member.PID] && member.rank() == top {
+		below := spokenFor[member.Parent]
+		if spokenFor[member.PID] = below; below && member.suspended || !below && member.rank() == top {
 			spokenFor[member.PID], w.ask = true, append(w.ask, member)
 		}
 	}
@@ -87,6 +95,17 @@ func nextWave(members []role, asked map[ID]bool) wave {
 			above[member.Parent] = true
 		}
 	}
+	for _, member := range w.ask {
+		above[member.tracer] = false
+	}
 	w.suspend = slices.DeleteFunc(free, func(member role) bool { return !above[member.PID] || member.saves })
 	return w
+}
+
+// tracerOf is 0 for a process that is not traced, or is gone.
+func tracerOf(pid int) (tracer int) {
+	status, _ := readDetail(pid, "status")
+	_, rest, _ := strings.Cut(status, "\nTracerPid:")
+	_, _ = fmt.Sscan(rest, &tracer)
+	return tracer
 }
