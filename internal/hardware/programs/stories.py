@@ -12,6 +12,8 @@ from common import GIB, MIB, await_file
 
 # vramrun judges a run at its end only if it has lasted ten seconds.
 SECONDS = 11
+# A trend takes ten process lists, and on a slow or busy machine vramrun asks for only one in two seconds.
+GROWTH_SECONDS = 30
 
 
 def fill(size: int) -> torch.Tensor:
@@ -41,11 +43,11 @@ def idle() -> None:
     time.sleep(SECONDS)
 
 
-def work(growth: int = 0) -> None:
+def work(growth: int = 0, seconds: int = SECONDS) -> None:
     """Keeps the GPU busy, and keeps this many more bytes a second."""
     kept = [fill(4 * GIB)]
     began = time.monotonic()
-    while (age := time.monotonic() - began) < SECONDS:
+    while (age := time.monotonic() - began) < seconds:
         kept[0].add_(1)
         torch.cuda.synchronize()
         if len(kept) * 16 * MIB < age * growth:
@@ -53,7 +55,7 @@ def work(growth: int = 0) -> None:
 
 
 def growth() -> None:
-    work(160 * MIB)
+    work(80 * MIB, GROWTH_SECONDS)
 
 
 def leak() -> None:
