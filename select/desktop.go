@@ -20,6 +20,8 @@ import (
 //   - while they rest, small programs that draw and compute;
 //   - while they rest on a card that drives a display, any small program, and all unlisted memory,
 //     which is how a desktop looks from inside a container.
+//
+// While they rest on a card that drives a display, its listed programs may hold as much again.
 const (
 	// smallProgram is the most that a desktop's program holds if it computes. The largest seen had 504 MiB.
 	smallProgram = 768 * units.MiB
@@ -37,8 +39,12 @@ func (r *reader) examineDesktop(ctx context.Context, read *reading) {
 		return
 	}
 	small := slices.DeleteFunc(slices.Clone(read.processes), func(p gpu.Process) bool { return !read.couldTrain(p) || p.Bytes > smallProgram })
-	if len(small) > 0 || read.hasUnlisted() {
+	large := read.memory.Used() >= rule.DesktopAllowance(read.memory.Usable) && read.listedDesktop(nil) >= smallestContext
+	if len(small) > 0 || read.hasUnlisted() || large {
 		r.askDisplay(ctx, read)
+	}
+	if large && read.display {
+		small = slices.Clone(read.processes) // even those that only draw must rest
 	}
 	small = slices.DeleteFunc(small, func(p gpu.Process) bool { return !read.isDesktop(p) })
 	couldHideTrainer := len(small) > 0 || read.hasUnlisted() && read.display
@@ -109,9 +115,18 @@ func (r *reading) listedDesktop(jobs []*ledger.Entry) int64 {
 	return gpu.Total(slices.DeleteFunc(r.notOwnedBy(jobs), func(p gpu.Process) bool { return !r.isDesktop(p) }))
 }
 
+// largestDesktop is the most that the GPU's desktop may hold in all.
+func (r *reading) largestDesktop(jobs []*ledger.Entry) int64 {
+	most := rule.DesktopAllowance(r.memory.Usable)
+	if r.display && !r.working {
+		most += min(most, r.listedDesktop(jobs))
+	}
+	return most
+}
+
 // desktop returns what the desktop holds, and the amount from which memory in use is more than a desktop.
 func (r *reading) desktop(jobs []*ledger.Entry) (bytes, limit int64) {
-	most := rule.DesktopAllowance(r.memory.Usable)
+	most := r.largestDesktop(jobs)
 	bytes = r.listedDesktop(jobs)
 	limit, unlisted := bytes+r.nobodysAllowance(), max(0, r.unexplained())
 	mayBeUnlisted := r.display && !r.working
@@ -138,8 +153,8 @@ func (r *reading) whyNotIdle(jobs []*ledger.Entry, load int) (why string, lastin
 		resting := largest.Bytes > 0 && largest.Bytes <= smallProgram && load < workingLoad && !r.working
 		return proc.Describe(largest.PID) + " is a compute process", resting
 	}
-	if most := rule.DesktopAllowance(r.memory.Usable); !r.hasUnlisted() {
-		return fmt.Sprintf("%s is in use, and a desktop may have %s", units.Bytes(r.memory.Used()), units.Bytes(most)), true
+	if !r.hasUnlisted() {
+		return fmt.Sprintf("%s is in use, and a desktop may have %s", units.Bytes(r.memory.Used()), units.Bytes(r.largestDesktop(jobs))), load < workingLoad
 	}
 	why = units.Bytes(r.unexplained()) + " is in use that no listed process holds, "
 	switch {
