@@ -167,7 +167,7 @@ func (s Stop) kill(targets []Info) {
 }
 
 // untilGone passes the targets to act, at least once, until none is left or
-// limit has passed or ctx has ended. It returns those of the last round.
+// timeout has passed or ctx has ended. It returns those of the last round.
 func (s Stop) untilGone(ctx context.Context, timeout time.Duration, act func([]Info)) []Info {
 	var deadline time.Time
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
