@@ -2,9 +2,14 @@
 // there, and says what went wrong with the command's GPU memory.
 package main
 
+// // Before Go starts, this has launch fork the watcher from the keeper.
+// int launch_wants_keeper;
+import "C"
+
 import (
 	"context"
 	"os"
+	"strings"
 
 	"vramrun/internal/batch"
 	"vramrun/internal/batch/link"
@@ -16,21 +21,23 @@ import (
 	"vramrun/internal/lookback"
 	"vramrun/internal/notify"
 	"vramrun/internal/selftest"
-	"vramrun/internal/standby"
 	"vramrun/internal/status"
 	"vramrun/internal/voice"
 	"vramrun/launch"
 )
 
+// services are what vramrun starts itself for, by their one argument.
+var services = map[string]func() launch.Status{selftest.ProgramFlag: selftest.Program, notify.Flag: notify.Serve}
+
 func main() {
-	if len(os.Args) == 2 && os.Args[1] == selftest.ProgramFlag {
-		launch.Exit(selftest.Program())
+	if serve := services[strings.Join(os.Args[1:], " ")]; serve != nil {
+		launch.Decline()
+		launch.Exit(serve())
 	}
-	if len(os.Args) >= 2 && os.Args[1] == standby.Flag {
-		launch.Exit(standby.Keep(os.Args[2:]))
-	}
-	if len(os.Args) == 2 && os.Args[1] == notify.Flag {
-		launch.Exit(notify.Serve())
+	if link.IsLine() && link.IsJob() || !link.IsLine() && cli.RunsCommand(os.Args[1:]) {
+		launch.Attach()
+	} else {
+		launch.Decline()
 	}
 	if link.IsLine() {
 		launch.Exit(link.Run())

@@ -101,3 +101,25 @@ var stoppable = &syscall.SysProcAttr{Setpgid: true}
 
 // rounds repeats a check that an unlucky copy could pass by merging with the original.
 const rounds = 20
+
+// Jupyter interrupts a kernel so, and a second KeyboardInterrupt would cut its clean-up short.
+func TestSignalToTheGroupArrivesOnce(t *testing.T) {
+	for name, before := range map[string]string{"alone": "", "with a child of its own": "trap '' INT TERM 40; sleep 600 >/dev/null 2>&1 & trap - INT TERM 40; "} {
+		t.Run(name, func(t *testing.T) {
+			bothWays(t, func(w way) {
+				j := w.start(w.unwrapped("", "sh", "-c", before+"exec "+w.shell()+" probe signals"))
+				top := j.cmd.Process.Pid
+				w.Cleanup(func() { _ = syscall.Kill(-top, syscall.SIGKILL) }) // its own session's group, for the sleep
+				j.ready()
+				for range rounds {
+					for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGCONT, 40} {
+						check(w.T, syscall.Kill(-top, sig))
+						j.wantSignals(top, sig)
+						j.signal(sig)
+						j.wantSignals(top, sig)
+					}
+				}
+			})
+		})
+	}
+}

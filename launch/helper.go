@@ -13,7 +13,7 @@ import (
 // outputLimit is how much of a helper's output is kept.
 const outputLimit = 64 << 10
 
-// RunHelper runs a short program of vramrun's own, before or after Start, and
+// RunHelper runs a short program of vramrun's own, and
 // returns the beginning of its stdout and stderr. It runs in its own session,
 // with default signal dispositions and none of the descriptors that we inherited.
 //
@@ -41,11 +41,7 @@ func (s *Supervisor) RunHelper(ctx context.Context, c Command, stdin string) (ou
 	case <-p.Done():
 		status = p.Status()
 	case <-ctx.Done():
-		s.do(func() {
-			if !p.ended() {
-				_ = unix.Kill(-p.PID, unix.SIGKILL) // it leads its own group until it is reaped
-			}
-		})
+		s.signal(p, -p.PID, unix.SIGKILL) // it leads its own group until it is reaped
 		// Not waited for: it may be stuck in the driver.
 		status, err = KilledBy(unix.SIGKILL), ctx.Err()
 	}
@@ -58,12 +54,12 @@ func (s *Supervisor) startHelper(c Command) (p *Process, in, out *os.File, err e
 	theirIn, in, inErr := os.Pipe()
 	out, theirOut, outErr := os.Pipe()
 	defer func() { _, _ = theirIn.Close(), theirOut.Close() }() // closing a nil file does nothing
-	if err = cmp.Or(s.broken, inErr, outErr); err != nil {
+	if err = cmp.Or(inErr, outErr); err != nil {
 		err = cannotRun(c.name(), err)
 	} else {
 		// Fd also makes the helper's ends blocking, as programs expect.
 		streams := []int{int(theirIn.Fd()), int(theirOut.Fd()), int(theirOut.Fd())}
-		s.do(func() { p, err = s.spawn(c, asHelper, streams) })
+		p, err = s.spawn(c, false, streams)
 	}
 	if err != nil {
 		_, _ = in.Close(), out.Close()

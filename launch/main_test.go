@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -29,8 +28,6 @@ func TestMain(m *testing.M) {
 			syscall.CloseOnExec(fd)
 		}
 	}
-	defer runtime.KeepAlive(os.Stdout) // or the collector would close descriptor 1, and a pipe could take it
-	os.Stdout = os.Stderr              // Start gives stdout away
 	m.Run()
 	simtest.Cleanup()
 	if probeDir != "" {

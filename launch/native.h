@@ -1,15 +1,16 @@
 // The parts of launch that Go can't do: see the process before the runtime has
-// changed it, learn who sent a signal, and undo those changes in a child.
+// changed it, undo those changes in a child, and be the keeper.
 #ifndef VRAMRUN_NATIVE_H
 #define VRAMRUN_NATIVE_H
 
 #include <signal.h>
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/resource.h>
 
 #define LAUNCH_LAST_SIGNAL 64
-#define LAUNCH_BIT(sig) (UINT64_C(1) << ((sig) - 1))
-#define LAUNCH_LIBC_SIGNALS (LAUNCH_BIT(32) | LAUNCH_BIT(33))
+#define LAUNCH_BIT(n) (UINT64_C(1) << ((n) - 1))
 
 // inherit.c
 
@@ -17,75 +18,64 @@
 struct launch_inheritance {
 	uint64_t ignored, blocked;
 	struct rlimit nofile;
-	int *fds; // ascending
+	int *fds;
 	int nfds;
+	char *words; // the command line that ps shows
+	size_t words_size;
 };
 extern struct launch_inheritance launch_inherited;
 
-// signals.c
-
-// One caught signal, as written to the pipe.
-struct launch_event {
-	int32_t signal;
-	int32_t sender;      // 0 for the kernel, or from outside our PID namespace
-	int32_t from_kernel;
-	int32_t early;       // caught before the command existed
-};
-extern volatile sig_atomic_t launch_command_exists;
-
 // These bypass libc, which hides the signals that it uses for threads.
 void launch_set_disposition(int sig, void (*disposition)(int));
-int launch_is_ignored(int sig);
+void launch_set_signals(uint64_t ignored, uint64_t blocked);
 uint64_t launch_mask(int how, uint64_t set);
-
-void launch_catch_signals(int pipe_fd);
-void launch_unblock_signals(void);
-void launch_wake_loop(void);
-int launch_suspend(int pipe_fd);
 void launch_raise(int sig);
 
 // spawn.c
 
-enum launch_role { LAUNCH_COMMAND, LAUNCH_HELPER, LAUNCH_DETACHED };
-
 // Returns the child's PID, or minus errno. It overwrites fds.
-int launch_spawn(const char *path, char **argv, char **envp, enum launch_role role, int *fds, int nfds);
-// Reports whether the PID is that of one of the last few children, which the loop may be waiting for.
-int launch_started_lately(int pid);
-extern volatile sig_atomic_t launch_command_pid, launch_command_expected, launch_detached_exists;
+int launch_spawn(const char *path, char **argv, char **envp, bool detached, int *fds, int nfds);
+void launch_close_from(unsigned first);
 
-// shortage.c
+// keeper.c
 
-// Before there is a child to lose, a shortage that lasts this long ends the process, with this status.
-#define LAUNCH_SHORTAGE_TIMEOUT_MS 5000
-#define LAUNCH_SHORTAGE_STATUS 125
-
-// Returns why a call for a thread or memory may not have returned, or NULL if all have.
-const char *launch_shortage(void);
-// For a thread that has crashed, perhaps with a lock of libc's. Returns once there is a child to lose.
-void launch_give_up_if_stuck(const char *cause);
-// Starts a thread with its signals blocked, and returns errno.
-int launch_start_thread(void *(*start)(void *));
-void launch_make_spares(void);
-
-// watchdog.c
-
-// Watchdog in watchdog.go, and the end of the pipe from which events are read.
-struct launch_watchdog {
-	const char *before_cause, *after_cause, *failure, *report;
-	int events;
+// What the keeper and the watcher say to each other. Any message may bring a descriptor.
+struct launch_message {
+	int64_t kind, a, b;
 };
-extern struct launch_watchdog launch_watchdog;
-// Set with each event, and cleared at each turn of the loop.
-extern volatile sig_atomic_t launch_unanswered;
+enum launch_kind {
+	// From the watcher. Its first word is one of these two.
+	LAUNCH_HELLO,
+	LAUNCH_DECLINE, // no command is to be run, so be the program yourself
+	LAUNCH_HOLD,    // keep this descriptor, or none, in slot a
+	LAUNCH_RETAIN,  // don't close inherited descriptor a; if b, keep it from the command
+	LAUNCH_START,   // run the command in this file, with a time limit of a ms and a grace of b
+	LAUNCH_SIGNAL,  // send signal a to the command
+	LAUNCH_SUCCESS, // with no watcher, exit with a if the command succeeds
+	LAUNCH_FINISH,  // end with wait status a; b has LAUNCH_STAYING and LAUNCH_KILLED
+	// From the keeper.
+	LAUNCH_STARTED,   // a is the command's PID or minus errno, and b the witness's
+	LAUNCH_ENDED,     // with wait status a; b has the signals that came for it
+	LAUNCH_INTERRUPT, // signal a came, and there is no command to take it
+	// From either. The answer repeats a.
+	LAUNCH_PING,
+	LAUNCH_PONG,
+};
+enum { LAUNCH_STAYING = 1, LAUNCH_KILLED = 2 };
+enum { LAUNCH_SLOTS = 4, LAUNCH_NONE_LOST = -1, LAUNCH_LOST_IN_SILENCE = -2 };
 
-int launch_start_watchdog(void);
-// Leaves the command to the watchdog for good. It never returns.
-void launch_give_way(void);
-const char *launch_outage(void);
-void launch_replace_success(int status);
-int launch_reap(int *status);
-void launch_sleep(int ms);
-void launch_say(const char *first, const char *second, const char *third);
+// A watcher is forked from the keeper, so it finds this as it was then.
+struct launch_keeper {
+	int top; // the PID that was started, which is the keeper's unless there is a relay
+	int pid;
+	int socket; // in a watcher, its own end; otherwise 0
+	int held[LAUNCH_SLOTS];
+	int command; // 0 until there is one
+	int lost;    // the first lost watcher's wait status
+};
+extern struct launch_keeper launch_keeper;
+
+void launch_split(void);
+void launch_prepare_watcher(void);
 
 #endif

@@ -23,11 +23,13 @@ func statusOf(ws unix.WaitStatus) Status {
 	return Status{Code: ws.ExitStatus()}
 }
 
-// Exit ends this process with the status, and never returns. Dying by the signal
+// Exit ends this process, and its keeper, with the status, and never returns. Dying by the signal
 // matters: a shell leaves its loop after Ctrl-C only if the child died by INT.
 // PID 1 can't, and exits with 128+n.
 func Exit(status Status) {
-	if status.Signal != 0 {
+	if attached != nil {
+		attached.finish(status)
+	} else if status.Signal != 0 {
 		raise(status.Signal)
 		status = KilledBy(status.Signal)
 	}

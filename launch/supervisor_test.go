@@ -23,7 +23,7 @@ func script(text string, args ...string) launch.Command {
 
 func mustStart(t *testing.T, s *launch.Supervisor, c launch.Command) *launch.Process {
 	t.Helper()
-	p, err := s.Start(c)
+	p, err := s.StartDetached(c)
 	check(t, err)
 	return p
 }
@@ -46,83 +46,6 @@ func readPID(t *testing.T, file string) (pid int) {
 	return pid
 }
 
-func TestUnreadInterruptIsForwarded(t *testing.T) {
-	if !inOwnProcess(t) {
-		return
-	}
-	s := launch.NewSupervisor()
-	check(t, syscall.Kill(os.Getpid(), syscall.SIGUSR1))
-	simtest.Await(t, "the interrupt", func() bool { return len(s.Interrupted()) > 0 })
-	p := mustStart(t, s, script("exec sleep 600"))
-	equal(t, "status", p.Status(), launch.Status{Code: 138, Signal: syscall.SIGUSR1})
-	equal(t, "interrupts left", len(s.Interrupted()), 0)
-}
-
-func TestAfterTheEnd(t *testing.T) {
-	if !inOwnProcess(t) {
-		return
-	}
-	s := launch.NewSupervisor()
-	file := filepath.Join(t.TempDir(), "pid")
-	p := mustStart(t, s, script(`sleep 60 2>&- & echo $! >"$0"; exit 3`, file))
-	<-p.Done()
-	p.Signal(syscall.SIGKILL)
-	equal(t, "status", p.Status(), launch.Status{Code: 3})
-
-	orphan := readPID(t, file)
-	check(t, syscall.Kill(orphan, syscall.SIGKILL))
-	awaitReaped(t, orphan)
-
-	check(t, syscall.Kill(os.Getpid(), syscall.SIGTERM))
-	equal(t, "interrupt", <-s.Interrupted(), syscall.SIGTERM)
-
-	if _, err := s.Start(script("true")); err == nil {
-		t.Error("a second command was started")
-	}
-}
-
-func TestFailedStartCanBeTriedAgain(t *testing.T) {
-	if !inOwnProcess(t) {
-		return
-	}
-	s := launch.NewSupervisor()
-	for want, c := range map[int]launch.Command{127: {Path: "/no/such/file"}, 126: script("a NUL: \x00")} {
-		_, err := s.Start(c)
-		if refusal, ok := errors.AsType[*launch.Error](err); !ok || refusal.Status != want {
-			t.Errorf("got %#v, want status %d", err, want)
-		}
-	}
-	p := mustStart(t, s, script("exec sleep 600"))
-	p.Signal(syscall.SIGTERM)
-	equal(t, "status", p.Status(), launch.KilledBy(syscall.SIGTERM))
-}
-
-// A library may open files without close-on-exec.
-func TestOurOwnDescriptorsStayOurs(t *testing.T) {
-	if !inOwnProcess(t) {
-		return
-	}
-	s := launch.NewSupervisor()
-	fd, err := syscall.Open("/dev/null", syscall.O_RDONLY, 0)
-	check(t, err)
-	p := mustStart(t, s, script(fmt.Sprintf("test -e /proc/self/fd/2 && test ! -e /proc/self/fd/%d", fd)))
-	equal(t, "status", p.Status(), launch.Status{})
-}
-
-// The handler for a forwarded SEGV must leave real faults to Go.
-func TestNilDereferenceIsStillAPanic(t *testing.T) {
-	if !inOwnProcess(t) {
-		return
-	}
-	launch.NewSupervisor()
-	defer func() {
-		if got := fmt.Sprint(recover()); !strings.Contains(got, "nil pointer") {
-			t.Errorf("recovered %s", got)
-		}
-	}()
-	t.Log(map[int]*launch.Status{}[0].Code)
-}
-
 func TestHelperInheritsNothing(t *testing.T) {
 	if !inOwnProcess(t, "ignore=1", "block=10", "nofile=200") {
 		return
@@ -139,7 +62,7 @@ func TestHelperInheritsNothing(t *testing.T) {
 	equal(t, "leads a session", out, "1\n")
 }
 
-func TestHelpersRunBesideTheCommand(t *testing.T) {
+func TestHelpersRunSideBySide(t *testing.T) {
 	if !inOwnProcess(t) {
 		return
 	}
@@ -155,7 +78,9 @@ func TestHelpersRunBesideTheCommand(t *testing.T) {
 		})
 	}
 	helpers.Wait()
-	equal(t, "the command has ended", closed(p.Done()), false)
+	equal(t, "the detached child has ended", closed(p.Done()), false)
+	p.Signal(syscall.SIGTERM)
+	equal(t, "its status", p.Status(), launch.KilledBy(syscall.SIGTERM))
 }
 
 func TestHelperOutputIsBounded(t *testing.T) {

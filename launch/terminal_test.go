@@ -2,9 +2,11 @@ package launch_test
 
 import (
 	"os/exec"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -201,4 +203,18 @@ func TestInnerShellHasJobControl(t *testing.T) {
 		j.send("exit 9\n")
 		j.wantStatus("9")
 	})
+}
+
+// The key is pressed ever later after vramrun's opening line, so that some presses meet the command's start.
+func TestNoCtrlCIsLostAtTheStart(t *testing.T) {
+	w := wrapped(t, "driver list-cost=4.5ms\ngpu").aloud()
+	for delay := time.Duration(0); delay < 8*time.Millisecond; delay += 100 * time.Microsecond {
+		j := w.onTerminal(w.command("", "sleep", "600"))
+		for !strings.Contains(j.stdout.unread(), "booked") && !closed(j.done) {
+			runtime.Gosched()
+		}
+		time.Sleep(delay)
+		j.send(ctrlC)
+		j.wantEnding(killed(syscall.SIGINT))
+	}
 }

@@ -47,6 +47,12 @@ func Preview(ctx context.Context, machine Machine, request Request) (*Booking, e
 }
 
 func (h host) acquire(ctx context.Context, request Request) (booking *Booking, err error) {
+	if request.AwaitAwake == nil {
+		request.AwaitAwake = func(context.Context) error { return nil }
+	}
+	if err := request.AwaitAwake(ctx); err != nil {
+		return nil, err
+	}
 	a, first, err := h.arrive(ctx, request)
 	if err != nil {
 		return nil, err
@@ -98,7 +104,7 @@ func (h host) arrive(ctx context.Context, request Request) (a *acquisition, firs
 		return nil, nil, err
 	}
 	a.record = ledger.Record{
-		State: ledger.Waiting, Name: request.Name, InBatch: request.InBatch, PID: os.Getpid(), Namespace: proc.Namespace(), Pack: request.Pack,
+		State: ledger.Waiting, Name: request.Name, InBatch: request.InBatch, PID: request.PID, Namespace: proc.Namespace(), Pack: request.Pack,
 		Arrived: s.now, Progress: s.now, View: h.view(), MPS: request.MPS, ServerTaken: a.serverUser != "",
 		Version: ledger.RuleVersion, Auto: request.Auto, First: request.First, TimeLimit: request.TimeLimit, Typical: request.Typical,
 		Cap: request.Rules.GPUsPerUser,

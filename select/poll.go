@@ -76,7 +76,7 @@ func (w *waitLoop) awakeAhead() bool {
 	}
 	// Asking the kernel would be much of what a long cohort costs.
 	now := w.clock.Now()
-	return w.record.FarBack && now.Sub(entry.Touched) <= farBackHeartbeat || isAwake(&entry, now)
+	return w.record.FarBack && now.Sub(entry.Touched).Abs() <= farBackHeartbeat || isAwake(&entry, now)
 }
 
 // updatePollers notes who polls now, and reports whether this waiter has just begun to watch the ledger.

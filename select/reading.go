@@ -135,7 +135,9 @@ func (r *reading) hasOutsider(jobs []*ledger.Entry) bool {
 func isOutsider(pid int, jobs []*ledger.Entry) bool {
 	const deepestTree = 64
 	for range deepestTree {
-		if slices.ContainsFunc(jobs, func(job *ledger.Entry) bool { return job.PID == pid || slices.Contains(job.PIDs, pid) }) {
+		if slices.ContainsFunc(jobs, func(job *ledger.Entry) bool {
+			return job.PID == pid || slices.Contains(job.PIDs, pid) || slices.Contains(job.Survivors, pid)
+		}) {
 			return false
 		}
 		info, err := proc.Stat(pid)

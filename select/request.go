@@ -34,6 +34,9 @@ var ErrNeverFits = errors.New("can never fit")
 type Request struct {
 	ID   string
 	Name string
+	// PID is the process by which users know the job. While that is suspended, AwaitAwake, if set, holds the request back.
+	PID        int
+	AwaitAwake func(context.Context) error
 	// InBatch is zero unless the job is a batch's line.
 	InBatch ledger.BatchLine
 	// Outer is the id of the job that this one runs inside, if any.

@@ -45,7 +45,7 @@ func (h host) newLedgerSnapshot(contents ledger.Contents, self, parent string, a
 	s.outer = s.scopeOf(parent, above)
 	for i := range entries {
 		entry := s.all[entries[i].ID]
-		switch age := s.now.Sub(entry.Touched); {
+		switch age := s.now.Sub(entry.Touched).Abs(); {
 		case s.scopeOf(entry.Parent, entry.Above) != s.outer:
 		case !entry.Live:
 			if age < ledger.KeepEnded {
@@ -101,9 +101,9 @@ func (s *ledgerSnapshot) claimInFlight() bool {
 	return slices.ContainsFunc(s.jobs, func(job *ledger.Entry) bool { return job.State == ledger.Claiming })
 }
 
-// isAwake reports whether a waiter gives heartbeats, and is not stopped.
+// isAwake reports whether a waiter gives heartbeats, and is not stopped. One from the future was given before the clock was put back.
 func isAwake(waiter *ledger.Entry, now time.Time) bool {
-	return now.Sub(waiter.Touched) <= missedHeartbeats*heartbeatOf(&waiter.Record) && !isStopped(waiter)
+	return now.Sub(waiter.Touched).Abs() <= missedHeartbeats*heartbeatOf(&waiter.Record) && !isStopped(waiter)
 }
 
 // isStopped reports whether the kernel shows the entry's process as stopped.

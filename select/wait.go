@@ -127,6 +127,9 @@ func (w *waitLoop) sleepTime() time.Duration {
 
 // step does as little as this wake-up calls for. It returns nil and no error to go on waiting.
 func (w *waitLoop) step(ctx context.Context, cause wakeUp) (*Booking, error) {
+	if err := w.request.AwaitAwake(ctx); err != nil {
+		return nil, err
+	}
 	if w.ticket.CancelAsked() {
 		return nil, ErrCancelled
 	}

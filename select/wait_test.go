@@ -79,6 +79,7 @@ type rig struct {
 	log    string
 	id     string
 	cancel context.CancelFunc
+	others []string
 
 	asleep  sleep
 	done    chan struct{}
@@ -144,6 +145,9 @@ func (r *rig) pass(d time.Duration) bool {
 		r.time.mu.Lock()
 		r.time.now = r.asleep.until
 		r.time.mu.Unlock()
+		for _, id := range r.others {
+			_ = os.Chtimes(filepath.Join(r.ledger.Dir(), id+".job"), r.asleep.until, r.asleep.until) // the test may have ended it
+		}
 		select {
 		case r.asleep.wake <- r.asleep.until:
 		default: // the request has ended
@@ -174,19 +178,17 @@ func (r *rig) entry() ledger.Entry {
 	return entry
 }
 
-// other adds a job that came earlier. Its heartbeat is in the future, so it never seems stopped.
+// other adds a job that came earlier. It gives a heartbeat whenever the clock moves.
 func (r *rig) other(record ledger.Record) *ledger.Ticket {
 	id := ledger.NewID()
 	record.Name, record.Count, record.Namespace = "other", 1, proc.Namespace()
 	record.Arrived = r.time.Now().Add(-time.Minute)
 	record.Started, record.Progress = record.Arrived, record.Arrived
 	ticket, err := r.ledger.Join(id, record)
-	if err == nil {
-		err = os.Chtimes(filepath.Join(r.ledger.Dir(), id+".job"), time.Time{}, time.Now().Add(24*time.Hour))
-	}
 	if err != nil {
 		r.t.Fatal(err)
 	}
+	r.others = append(r.others, id)
 	r.t.Cleanup(func() { ticket.Release(nil) })
 	return ticket
 }

@@ -3,7 +3,6 @@ package watch
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -53,7 +52,7 @@ func (s *Sampler) inspectTree() {
 			slices.ContainsFunc(members, openedWithCUDA)
 	}
 	s.orphanedWorker = (anyUnresolved || s.anyGone()) && slices.ContainsFunc(members, func(m proc.Info) bool {
-		return m.Parent == os.Getpid() && m.PID != s.command && s.isForkedWorker(m)
+		return m.PID != s.command && s.tree.Orphaned(m) && s.isForkedWorker(m)
 	})
 	lasting := slices.ContainsFunc(s.gpus, func(w *gpuState) bool { return len(w.unresolved) > 0 })
 	s.foreign = s.foreign || lasting && s.unlistedUser && !s.orphanedWorker && !s.inHostNamespace

@@ -2,12 +2,12 @@ package batch
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
 	"time"
 
 	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
+	"vramrun/launch"
 )
 
 // refreshEvery bounds how long a deleted ledger goes without this batch.
@@ -24,7 +24,7 @@ func (b *batch) label(l *line) string {
 // enterLedger shows the batch there until leave is called. One that can't write there still runs.
 func (b *batch) enterLedger() (leave func()) {
 	b.entry = ledger.At(b.options.LedgerDir).NewBatch(ledger.Batch{
-		ID: b.id, Name: b.name(), PID: os.Getpid(), Namespace: proc.Namespace(), Arrived: b.began, ToCome: b.toCome(),
+		ID: b.id, Name: b.name(), PID: launch.PID(), Namespace: proc.Namespace(), Arrived: b.began, ToCome: b.toCome(),
 	})
 	if err := b.entry.Refresh(); err != nil {
 		b.voice.Say("warning: --status and --cancel will not find this batch: %v", err)

@@ -14,6 +14,7 @@ import (
 	"vramrun/internal/batch/link"
 	"vramrun/internal/gpu"
 	"vramrun/internal/ledger"
+	"vramrun/internal/proc"
 	"vramrun/internal/report"
 	"vramrun/internal/stop"
 	"vramrun/internal/voice"
@@ -80,7 +81,8 @@ func newLocal(b *batch) (runner, error) {
 
 func (r *local) run(started func()) <-chan syscall.Signal {
 	r.supervisor = launch.NewSupervisor()
-	r.stopper = stop.New(r.supervisor, r.env, r.options.DriverTimeout, r.voice)
+	launch.ReserveThreads()
+	r.stopper = stop.New(proc.NewTree(stop.IsSpared), r.supervisor, r.env, r.options.DriverTimeout, r.voice)
 	signals := r.supervisor.Interrupted()
 	started()
 	r.caller.Release(r.voice)

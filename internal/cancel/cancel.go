@@ -15,7 +15,6 @@ import (
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
 	"vramrun/launch"
-	"vramrun/watch"
 )
 
 const (
@@ -49,9 +48,6 @@ func Run(options cli.Options, v *voice.Voice) launch.Status {
 }
 
 func cancel(l *ledger.Ledger, t target, v *voice.Voice) error {
-	if err := keptForSurvivors(t); err != nil {
-		return err
-	}
 	var process proc.ID
 	if info, err := proc.Stat(t.PID); err == nil && t.visible() {
 		process = info.ID
@@ -64,8 +60,6 @@ func cancel(l *ledger.Ledger, t target, v *voice.Voice) error {
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("cannot cancel %s: it belongs to %s, and only its owner or root can", t, proc.UserName(t.UID))
-	case errors.Is(err, ledger.ErrTooOld):
-		return voice.WithHint(fmt.Errorf("cannot cancel %s: %w", t, err), "check it with ps, and send it TERM; it gives its pid as %s", t.pid())
 	case err != nil:
 		return fmt.Errorf("cannot cancel %s: %w", t, err)
 	}
@@ -75,9 +69,6 @@ func cancel(l *ledger.Ledger, t target, v *voice.Voice) error {
 	}
 	for deadline := time.Now().Add(exitTimeout); proc.Alive(process) && time.Now().Before(deadline); {
 		time.Sleep(checkEvery)
-	}
-	if entry, found := l.Peek(t.ID); found && entry.Live {
-		return keptForSurvivors(target{Entry: entry})
 	}
 	return nil
 }
@@ -99,7 +90,7 @@ func await(request *ledger.Cancellation, t target, process proc.ID, v *voice.Voi
 		if !beat.Equal(lastBeat) {
 			lastBeat, heard = beat, time.Now()
 		}
-		if info, err := proc.Stat(process.PID); err == nil && info.ID == process && info.State == 'T' {
+		if info, err := proc.Stat(process.PID); err == nil && info.ID == process && info.State == 'T' && (t.isBatch || t.State != ledger.Running) {
 			return voice.WithHint(fmt.Errorf("%s is suspended, and will be cancelled when it goes on", t), "run `fg` in its shell, or `kill -CONT %d`", t.PID)
 		}
 		if time.Since(heard) > silenceTimeout {
@@ -117,16 +108,4 @@ func (t target) pid() string {
 		return fmt.Sprint(t.PID)
 	}
 	return fmt.Sprint(t.PID, " in another container")
-}
-
-// keptForSurvivors is nil unless all that is left of the job is processes that nobody supervises.
-func keptForSurvivors(t target) error {
-	if len(t.Survivors) == 0 {
-		return nil
-	}
-	err := fmt.Errorf("%s has ended, but its booking is kept for %s that outlived it", t, voice.Count(len(t.Survivors), "survivor"))
-	if !t.visible() {
-		return voice.WithHint(err, "stop them in the job's container")
-	}
-	return voice.WithHint(err, "check them with ps, and then run %s", watch.KillCommand(t.Survivors))
 }

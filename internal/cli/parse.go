@@ -72,6 +72,12 @@ func (p *parser) parse(args []string, lookup func(string) (string, bool), more [
 	return p.options, p.mistakes.ErrorOrNil()
 }
 
+// RunsCommand reports whether the arguments ask for a single run. It reads nothing else.
+func RunsCommand(args []string) bool {
+	flags, _, _ := split(args) // Parse reports a mistake
+	return modeOf(flags) == Run
+}
+
 // modeOf is the mode that the flags ask for, which says what other layers apply.
 func modeOf(flags []Flag) Mode {
 	var asked Options

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"vramrun/internal/voice"
+	"vramrun/launch"
 )
 
 // Caller is the background's side: the vramrun that started this one, and waits to hear from it.
@@ -16,7 +17,7 @@ type Caller struct {
 	// Messages goes to the caller's stderr at first, and later to the log.
 	Messages *os.File
 
-	messages, ready int
+	messages        int
 	toLog, released sync.Once
 }
 
@@ -27,11 +28,12 @@ func FindCaller() *Caller {
 		return nil
 	}
 	_ = os.Unsetenv(idVariable) // fails only for a name that no variable has
-	// The pipe itself is kept from the command, and is closed when that starts.
 	unix.CloseOnExec(pipeFD)
+	if keeper := launch.Attached(); keeper != nil {
+		keeper.Retain(pipeFD, true)
+	}
 	messages, _ := unix.FcntlInt(pipeFD, unix.F_DUPFD_CLOEXEC, pipeFD+1) // with no descriptors, the run fails anyway
-	ready, _ := unix.FcntlInt(pipeFD, unix.F_DUPFD_CLOEXEC, pipeFD+1)
-	return &Caller{ID: id, Messages: os.NewFile(uintptr(messages), "messages"), messages: messages, ready: ready}
+	return &Caller{ID: id, Messages: os.NewFile(uintptr(messages), "messages"), messages: messages}
 }
 
 // SpeakToLog sends later messages to the log. Should the run still fail before Release, the caller reads them there.
@@ -49,8 +51,8 @@ func (c *Caller) SpeakToLog(v *voice.Voice) {
 func (c *Caller) Release(v *voice.Voice) {
 	if c.SpeakToLog(v); c != nil {
 		c.released.Do(func() {
-			_, _ = unix.Write(c.ready, []byte{readyByte}) // the job goes on even if the caller was killed
-			_ = unix.Close(c.ready)
+			_, _ = unix.Write(pipeFD, []byte{readyByte}) // the job goes on even if the caller was killed
+			_ = unix.Close(pipeFD)
 		})
 	}
 }

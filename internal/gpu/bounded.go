@@ -55,11 +55,8 @@ func (d *Driver) Busy(uuid string) bool {
 	return busy
 }
 
-// recovered runs work, unless the library has crashed, and turns a panic into an error.
+// recovered runs work, and turns a panic into an error.
 func recovered[T any](work func() (T, error)) (value T, err error) {
-	if err := Crash(); err != nil {
-		return value, err
-	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the driver's answer could not be read: %v", cause)
@@ -76,20 +73,14 @@ func (d *Driver) await(ctx context.Context, c *call, timeout time.Duration) erro
 	tick := max(left/ticks, 10*time.Microsecond)
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	crashTicker := time.NewTicker(crashCheck)
-	defer crashTicker.Stop()
 	for counted := time.Duration(0); counted < ticks*tick; {
 		select {
 		case <-c.done:
-			return Crash()
+			return nil
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-ticker.C:
 			counted += d.discountStall(tick)
-		case <-crashTicker.C:
-		}
-		if err := Crash(); err != nil {
-			return err
 		}
 	}
 	return fmt.Errorf("%w within %s", ErrHung, units.Duration(timeout))
@@ -98,7 +89,7 @@ func (d *Driver) await(ctx context.Context, c *call, timeout time.Duration) erro
 // discountStall returns how much of a tick of waiting counts towards a time-out.
 // It asks something about no GPU, and an answer by the next tick shows that the driver itself is well.
 func (d *Driver) discountStall(tick time.Duration) time.Duration {
-	if d.fixedTimeout || !d.started.Load() || Crash() != nil {
+	if d.fixedTimeout || !d.started.Load() {
 		return tick
 	}
 	if _, started := d.begin(versionSubject, func() { _, _ = d.library.SystemGetDriverVersion() }); started {

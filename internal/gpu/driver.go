@@ -102,7 +102,6 @@ type initResult struct {
 }
 
 var initLibrary = sync.OnceValue(func() initResult {
-	containCrashes()
 	library, began := nvml.New(), time.Now()
 	return initResult{library, library.Init(), time.Since(began)}
 })

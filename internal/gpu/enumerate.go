@@ -45,9 +45,6 @@ func (d *Driver) enumerate(ctx context.Context, count int, timeout time.Duration
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		if err := Crash(); err != nil {
-			return err
-		}
 	}
 	for index := range count {
 		answer, answered := results[index]

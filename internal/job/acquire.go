@@ -1,7 +1,6 @@
 package job
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"vramrun/internal/mps"
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
+	"vramrun/launch"
 	selector "vramrun/select"
 )
 
@@ -142,6 +142,7 @@ func (r runner) selectGPUs(ctx context.Context, spec Spec,
 		return Booking{}, mpsPlan{}, driverError{err}
 	}
 	request := spec.Request()
+	request.PID, request.AwaitAwake = launch.PID(), r.keeper.AwaitAwake
 	if runsWithoutGPU(spec.LedgerDir, request.Outer) {
 		request.Outer = "" // it has no booking to divide
 	}
@@ -163,11 +164,9 @@ func (r runner) selectGPUs(ctx context.Context, spec Spec,
 	if request.Wait > 0 {
 		request.Wait = max(0, request.Wait-time.Since(began))
 	}
-	ctx, stop := gpu.UntilCrash(ctx)
-	defer stop()
 	booked, err := ask(ctx, selector.Machine{Driver: driver, Ledger: ledger.At(spec.LedgerDir), Voice: r.voice}, request)
 	if booked == nil {
-		return Booking{}, plan, cmp.Or(gpu.Crash(), err)
+		return Booking{}, plan, err
 	}
 	return Booking{Booking: *booked, driver: driver, joinedQueue: joinedQueue}, plan, err
 }
@@ -189,5 +188,7 @@ func (r runner) release(booking Booking, peaks map[string]int64) {
 			r.voice.WarnOnce("mps daemon", "the MPS daemon in %s is left for the next --mps job: %v", booking.daemon.Dir(), err)
 		}
 	}
+	r.keeper.Hold(entrySlot, nil)
+	r.keeperIsAwake() // once it answers, it has let go of the entry, which can then be swept
 	booking.Release(peaks)
 }

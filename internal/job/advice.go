@@ -2,11 +2,11 @@ package job
 
 import (
 	"fmt"
-	"os"
 	"slices"
 
 	"vramrun/internal/proc"
 	"vramrun/internal/units"
+	"vramrun/launch"
 	"vramrun/watch"
 )
 
@@ -84,7 +84,7 @@ func (m *monitor) forbiddenByCap(share watch.Share, bytes int64) string {
 // stopHint says how to stop processes that outlived the command. The reader may be outside the container whose PIDs these are.
 func stopHint(pids []int) string {
 	switch {
-	case os.Getpid() == 1:
+	case launch.PID() == 1:
 		return "let the container end, which stops them"
 	case proc.Namespace() != 0 && !proc.InHostNamespace():
 		return "run " + watch.KillCommand(pids) + " in the job's container"

@@ -3,7 +3,6 @@ package job
 import (
 	"context"
 	"errors"
-	"os"
 	"time"
 
 	"vramrun/internal/ledger"
@@ -19,7 +18,6 @@ var ErrCancelled = selector.ErrCancelled
 
 func (r runner) stopCancelled(stopper *stopper) {
 	if stopper.begin("", report.Cancelled) {
-		r.supervisor.ReplaceSuccess(ExitCancelled)
 		r.voice.Say("cancelled; stopping the job, with %s of grace", units.Duration(stopper.grace))
 	}
 }
@@ -43,7 +41,7 @@ func (r runner) enterWithoutGPU(spec Spec) *ledger.Ticket {
 	}
 	now := time.Now()
 	ticket, err := ledger.At(spec.LedgerDir).Join(spec.ID, ledger.Record{
-		State: ledger.Running, Name: spec.Name, InBatch: spec.InBatch, PID: os.Getpid(), Namespace: proc.Namespace(), Arrived: now, Started: now,
+		State: ledger.Running, Name: spec.Name, InBatch: spec.InBatch, PID: launch.PID(), Namespace: proc.Namespace(), Arrived: now, Started: now,
 	})
 	if err != nil {
 		r.voice.Say("warning: --cancel will not find this job: %v", err)

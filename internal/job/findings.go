@@ -19,20 +19,27 @@ import (
 func (m *monitor) note(findings ...watch.Finding) {
 	for _, finding := range findings {
 		m.unmeasured = m.unmeasured || finding.Kind == watch.Unmeasured
-		response := m.spec.ResponseTo(finding.Kind)
-		if response == cli.Ignore {
-			continue
-		}
-		m.failInOutage(finding.Kind)
 		finding.Hint = m.advise(finding)
 		// A leak is reaped instead, and after the command's end nothing else is left to stop.
-		if response == cli.Stop && !m.ended && finding.Kind != watch.Leak {
-			m.stopper.begin(finding.Kind, report.Found)
-		}
-		m.findings = append(m.findings, finding)
-		m.sayFinding(finding, response > cli.Tell, m.stopper.cause().kind == finding.Kind)
-		m.observers.found(Result{Spec: m.spec, Booking: m.booking, Began: m.began, Ran: m.age(), measures: m.measures})
+		mayStop := !m.ended && finding.Kind != watch.Leak
+		m.findings = m.respond(Result{Spec: m.spec, Booking: m.booking, Began: m.began, Ran: m.age(), measures: m.measures}, finding, m.stopper, mayStop)
 	}
+}
+
+// respond returns the run's findings with this one, unless it is ignored.
+func (r runner) respond(soFar Result, finding watch.Finding, s *stopper, mayStop bool) []watch.Finding {
+	response := soFar.Spec.ResponseTo(finding.Kind)
+	if response == cli.Ignore {
+		return soFar.findings
+	}
+	soFar.findings = append(soFar.findings, finding)
+	s.will.change(func(e *estate) { e.Findings = soFar.findings })
+	if response == cli.Stop && mayStop {
+		s.begin(finding.Kind, report.Found)
+	}
+	r.sayFinding(finding, response > cli.Tell, s.cause().kind == finding.Kind)
+	r.observers.found(soFar)
+	return soFar.findings
 }
 
 func (m *monitor) reaps() bool { return m.spec.Reap || m.spec.ResponseTo(watch.Leak) == cli.Stop }

@@ -13,7 +13,9 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"syscall"
+	"time"
 
 	"github.com/hashicorp/go-multierror"
 
@@ -24,11 +26,18 @@ import (
 	"vramrun/launch"
 )
 
+const (
+	// processors is enough for a job. Each one more is a thread that the runtime may want at any moment.
+	processors = 2
+	// suspendedTime is how long a booking waits for a keeper that may have been suspended.
+	suspendedTime = 2 * time.Second
+)
+
 // runner is what every stage works with. It holds nothing about the job.
 type runner struct {
-	supervisor *launch.Supervisor
-	voice      *voice.Voice
-	observers  observers
+	keeper    *launch.Keeper
+	voice     *voice.Voice
+	observers observers
 }
 
 // Run carries out a command line, whose mistakes so far are in usage, and returns the status to
@@ -39,65 +48,120 @@ func Run(ctx context.Context, options cli.Options, usage error, v *voice.Voice, 
 
 func runAs(ctx context.Context, id string, options cli.Options, usage error, v *voice.Voice, more ...Observer) launch.Status {
 	runtime.GOMAXPROCS(min(processors, runtime.GOMAXPROCS(0)))
+	r := runner{keeper: launch.Attached(), voice: v}
+	left := inherit(r.keeper)
+	if left != nil {
+		id = left.ID
+	}
 	patience := NewPatience(options.Wait, v)
-	g := readGate(options, patience) // while Ctrl-C still ends vramrun, since a pipe can block
-	r := runner{supervisor: launch.NewSupervisor(), voice: v}
+	g := readGate(options, patience)
 	spec, specErr := resolve(id, options, g)
 	files, filesErr := openOutputs(spec, patience)
 	spec.Wait = patience.waitLeft()
-	r.prepareWatchdog(files)
-	r.observers = append(observers{r.usageObserver(spec), files.observer()}, more...)
-	r.observers = append(r.observers, r.notifyObserver(spec)) // last, since its end may wait
+	if fd, named := report.Descriptor(spec.Report); named {
+		r.keeper.Retain(fd, false)
+	}
+	// The records cover the survivors too. The callers hear of the command's end; the notifier last, since it may wait.
+	records, notifier := r.usageObserver(spec), r.startNotifier(spec)
+	callers := slices.Concat(observers{files.observer()}, more, observers{r.notifyObserver(spec, notifier)})
+	r.observers = append(observers{records}, callers...)
 
-	mistakes := multierror.Append(nil, usage, specErr, g.mistake(), filesErr)
-	if mistakes.ErrorOrNil() != nil && usage == nil {
-		// The request itself is sound, so its faults can be told in the same breath.
-		mistakes = multierror.Append(mistakes, r.checkRequest(spec))
+	result, e := r.run(ctx, spec, left, usage, specErr, g.mistake(), filesErr)
+	release := func(result Result) {
+		e.close()
+		r.release(result.Booking, result.peaks)
+		observers{records}.ended(result)
 	}
-	result := Result{Spec: spec}
-	if err := cmp.Or(r.interruptibly(ctx, r.observers.resolved), mistakes.ErrorOrNil()); err != nil {
-		result = result.failed(err)
-		result.invalid = true
+	var awaitSurvivors func() Result
+	if result.survived {
+		awaitSurvivors = e.watchSurvivors(result, observers{records})
 	} else {
-		result = r.run(ctx, spec)
+		release(result)
 	}
+	if result.killed {
+		notifier.Close()
+	} else {
+		sayWhyNotStarted(result, v)
+		callers.ended(result)
+	}
+	v.Flush()
+	// vramrun returns when the command does, but the job lasts as long as its survivors.
+	if result.survived {
+		e.stopper.Tree.Members() // while the keeper still knows them
+		r.keeper.Leave(result.Status)
+		release(awaitSurvivors())
+		v.Flush()
+	}
+	return result.Status
+}
+
+// run takes the job up to its command's end. The execution is nil if no command was started.
+func (r runner) run(ctx context.Context, spec Spec, left *estate, usage error, mistakes ...error) (result Result, e *execution) {
+	var err error
+	if result.Spec = spec; r.keeper.Lost() != nil {
+		e, err = r.succeed(spec, left)
+	} else if err = r.check(ctx, spec, usage, mistakes...); err != nil {
+		result.invalid = true
+	} else if result, err = r.book(ctx, spec); err == nil && spec.DryRun {
+		return printVariables(result), nil
+	} else if err == nil {
+		e, err = r.start(result.Spec, result.Booking)
+	}
+	if err != nil {
+		return result.failed(err), nil
+	}
+	return e.await(ctx), e
+}
+
+func sayWhyNotStarted(result Result, v *voice.Voice) {
 	if result.Err != nil {
 		v.Fail(result.Err)
 	} else if result.Outcome == report.Cancelled && result.Began.IsZero() {
 		v.Announce("the job was cancelled before its command started")
 	}
-	r.observers.ended(result)
-	v.Flush()
-	return result.Status
 }
 
-// run takes a sound Spec through the other stages, and releases its Booking.
-func (r runner) run(ctx context.Context, spec Spec) (result Result) {
-	spec = spec.withHistory(r.voice)
-	spec.gate.sayNote(r.voice)
+// check returns what keeps the job from asking for a GPU.
+func (r runner) check(ctx context.Context, spec Spec, usage error, more ...error) error {
+	mistakes := multierror.Append(multierror.Append(nil, usage), more...)
+	if mistakes.ErrorOrNil() != nil && usage == nil {
+		// The request itself is sound, so its faults can be told in the same breath.
+		mistakes = multierror.Append(mistakes, r.checkRequest(spec))
+	}
+	return cmp.Or(r.interruptibly(ctx, r.observers.resolved), mistakes.ErrorOrNil())
+}
 
-	booking, err := r.acquire(ctx, spec)
-	if err == nil && len(booking.Shares) == 0 && !spec.DryRun {
-		booking.Ticket = r.enterWithoutGPU(spec)
+// book returns the run so far, whose Booking must be released even after an error.
+func (r runner) book(ctx context.Context, spec Spec) (result Result, err error) {
+	result.Spec = spec.withHistory(r.voice)
+	spec.gate.sayNote(r.voice)
+	for {
+		if result.Booking, err = r.acquire(ctx, result.Spec); err != nil || spec.DryRun {
+			return result, err
+		}
+		if len(result.Booking.Shares) == 0 {
+			result.Booking.Ticket = r.enterWithoutGPU(spec)
+			break
+		}
+		if r.keeperIsAwake() {
+			break
+		}
+		r.release(result.Booking, nil) // It was suspended just as it booked, and must not keep a GPU meanwhile.
 	}
-	defer func() { r.release(booking, result.peaks) }()
-	result = Result{Spec: spec, Booking: booking}
-	if err == nil && spec.DryRun {
-		return printVariables(result)
+	if err = spec.checkMultiplexer(); err != nil { // again, since a server may have started during the wait
+		return result, err
 	}
-	if err == nil {
-		err = spec.checkMultiplexer() // again, since a server may have started during the wait
-	}
-	if err == nil {
-		err = r.interruptibly(ctx, func(ctx context.Context) error { return r.observers.booked(ctx, result) })
-	}
-	if err == nil && booking.CancelAsked() {
+	err = r.interruptibly(ctx, func(ctx context.Context) error { return r.observers.booked(ctx, result) })
+	if err == nil && result.Booking.CancelAsked() {
 		err = ErrCancelled
 	}
-	if err != nil {
-		return result.failed(err)
-	}
-	return r.execute(ctx, spec, booking)
+	return result, err
+}
+
+func (r runner) keeperIsAwake() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), suspendedTime)
+	defer cancel()
+	return r.keeper.AwaitAwake(ctx) == nil
 }
 
 // interruption is a signal that came while there was no command to pass it to.
@@ -117,7 +181,7 @@ func (r runner) interruptibly(parent context.Context, work func(context.Context)
 	go func() {
 		defer close(listening)
 		select {
-		case signal := <-r.supervisor.Interrupted():
+		case signal := <-r.keeper.Interrupted():
 			cancel(interruption{signal: signal})
 		case <-parent.Done():
 			cancel(interruption{signal: syscall.SIGTERM, cancelled: errors.Is(context.Cause(parent), ErrCancelled)})

@@ -3,6 +3,8 @@ package job
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -17,7 +19,7 @@ import (
 const lookTimeout = time.Second
 
 // monitor samples a running job and passes each sample on: to the ceiling first, then to the
-// detectors, the observers and the ledger. Its state belongs to its goroutine until finish has stopped that.
+// detectors, the observers and the ledger. Its state belongs to its goroutine until pause has stopped that.
 type monitor struct {
 	runner
 	enforcer
@@ -46,9 +48,8 @@ type monitor struct {
 	refusedOn []string
 	// ended is set once the command has.
 	ended bool
-	// checked is when ownDoubt last looked for a shortage, and toldOutage is set once it has told of an outage.
-	checked    proc.Mark
-	toldOutage bool
+	// checked is when ownDoubt last looked for a shortage.
+	checked proc.Mark
 }
 
 // newMonitor is called just before the command starts.
@@ -64,15 +65,11 @@ func (r runner) newMonitor(spec Spec, booking Booking, env launch.Env, e enforce
 	m := &monitor{
 		runner: r, enforcer: e, spec: spec, booking: booking, job: job, stopper: s,
 		sampler: watch.NewSampler(ctx, booking.driver, booking.driver.Devices, job, s.Tree), detectors: watch.Detectors(job),
-		ceiling: guard.NewCeiling(e.mode), done: make(chan struct{}), measures: measures{peaks: map[string]int64{}},
+		ceiling: guard.NewCeiling(e.mode), measures: measures{peaks: map[string]int64{}},
 		lulls: watch.Lulls{Job: job}, rest: watch.Rest{Job: job},
 	}
 	m.crowding = watch.NewCrowding(job, spec.neighbours)
 	m.detectors = append(m.detectors, m.crowding)
-	m.failInOutage(watch.Unmeasured)
-	if spec.gate != nil {
-		m.failInOutage(watch.Regression)
-	}
 	return m
 }
 
@@ -80,11 +77,30 @@ func (m *monitor) age() time.Duration { return time.Since(m.began) }
 
 func (m *monitor) start(pid int, began time.Time) {
 	m.command, m.began = pid, began
+	m.run(func() { m.digest(m.sampler.Started(pid)) })
+}
+
+// resume goes on for the survivors, of which only these observers hear.
+func (m *monitor) resume(listeners observers) {
+	m.observers, m.ended = listeners, false
+	m.peaks, m.findings = maps.Clone(m.peaks), slices.Clone(m.findings) // the command's Result has these
+	m.run(func() {})
+}
+
+// pause ends the sampling, and returns what it has come to.
+func (m *monitor) pause() measures {
+	m.cancel()
+	<-m.done
+	return m.measures
+}
+
+func (m *monitor) run(first func()) {
 	var ctx context.Context
 	ctx, m.cancel = context.WithCancel(context.Background())
+	m.done = make(chan struct{})
 	go func() {
 		defer close(m.done)
-		m.survive("sampling", func() { m.digest(m.sampler.Started(pid)) })
+		m.survive("sampling", first)
 		timer := time.NewTimer(m.interval())
 		defer timer.Stop()
 		var search <-chan time.Time
@@ -177,7 +193,6 @@ func (m *monitor) guard(sample watch.Sample) {
 		}
 		action := m.ceiling.Judge(sample.At, usage.Device.UUID, usage.Held(), limit)
 		if action == guard.Stop {
-			m.supervisor.ReplaceSuccess(ExitCeiling)
 			m.stopper.begin(watch.Limit, report.Ceiling)
 		}
 		if action != guard.Allow {
@@ -189,6 +204,22 @@ func (m *monitor) guard(sample watch.Sample) {
 func (m *monitor) detect(sample watch.Sample) {
 	for _, detector := range m.detectors {
 		m.survive("a check", func() { m.note(detector.Observe(sample)...) })
+	}
+}
+
+// ownDoubt is nil unless this process has lacked the descriptors or the memory to read /proc since the last call.
+func (m *monitor) ownDoubt() *watch.Doubt {
+	shortage := m.checked.Shortage()
+	if m.checked = proc.Now(); shortage == nil {
+		return nil
+	}
+	return &watch.Doubt{Certain: true, Cause: fmt.Sprintf("vramrun could not read /proc (%v)", shortage), Remedy: "raise the limit on open files (ulimit -n), or run less at once"}
+}
+
+// noteOwnDoubt is for a cause that came after the last sample.
+func (m *monitor) noteOwnDoubt() {
+	if doubt := m.ownDoubt(); doubt != nil {
+		m.detect(watch.Sample{At: m.age(), Doubt: doubt})
 	}
 }
 
@@ -208,8 +239,7 @@ func (m *monitor) survive(part string, work func()) {
 
 // finish is called when the command has ended. The end of ctx cuts it short.
 func (m *monitor) finish(ctx context.Context, ran time.Duration, status launch.Status) measures {
-	m.cancel()
-	<-m.done
+	m.pause()
 	if m.limiter != nil {
 		m.limiter.EndSamples()
 	}
@@ -228,6 +258,5 @@ func (m *monitor) finish(ctx context.Context, ran time.Duration, status launch.S
 	}
 	m.survive("the check for leaks", func() { m.checkLeaks(ctx) })
 	m.noteOwnDoubt()
-	m.makeRoomForReport()
 	return m.measures
 }

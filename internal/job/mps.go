@@ -42,7 +42,7 @@ func (r runner) planMPS(ctx context.Context, spec Spec, driver *gpu.Driver) (mps
 	if !spec.MPS {
 		return r.planAmbientMPS(ctx, spec, driver), nil
 	}
-	tool, err := mps.LocateFor(r.supervisor, spec.Env, spec.DriverTimeout)
+	tool, err := mps.LocateFor(r.keeper.Supervisor, spec.Env, spec.DriverTimeout)
 	if err != nil {
 		return mpsPlan{}, err
 	}
@@ -95,7 +95,7 @@ func (r runner) planAmbientMPS(ctx context.Context, spec Spec, driver *gpu.Drive
 	}
 	setup := daemon.Setup()
 	var err error
-	if daemon.Tool, err = mps.LocateFor(r.supervisor, spec.Env, spec.DriverTimeout); err == nil && setup.Process == (proc.ID{}) {
+	if daemon.Tool, err = mps.LocateFor(r.keeper.Supervisor, spec.Env, spec.DriverTimeout); err == nil && setup.Process == (proc.ID{}) {
 		if errors.Is(daemon.Ping(ctx), mps.ErrNoDaemon) {
 			return mpsPlan{} // a dead daemon left its files
 		}

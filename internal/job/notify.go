@@ -23,12 +23,26 @@ func unfinished(soFar Result, outcome report.Outcome, why string) unfinishedRepo
 	return unfinishedReport{Report: content}
 }
 
-// notifyObserver passes the run's events to the --notify command.
-func (r runner) notifyObserver(spec Spec) Observer {
-	if spec.Notify == "" || spec.DryRun {
-		return Observer{}
+// startNotifier returns nil without --notify. The keeper holds its socket, so that it doesn't take a watcher's loss for the job's end.
+func (r runner) startNotifier(spec Spec) *notify.Notifier {
+	if socket := r.keeper.Held(notifierSlot); socket != nil {
+		return notify.Resume(socket, r.voice)
+	}
+	if spec.DryRun {
+		return nil
 	}
 	notifier := notify.New(spec.Notify, r.voice)
+	if notifier != nil {
+		r.keeper.Hold(notifierSlot, notifier.Socket)
+	}
+	return notifier
+}
+
+// notifyObserver passes the run's events to the --notify command.
+func (r runner) notifyObserver(spec Spec, notifier *notify.Notifier) Observer {
+	if notifier == nil {
+		return Observer{}
+	}
 	ifKilled := func(soFar Result) { notifier.IfKilled(spec.Name, unfinished(soFar, report.Failed, notify.Killed)) }
 	send := func(event notify.Event, summary string, soFar Result) {
 		ifKilled(soFar)
@@ -36,7 +50,11 @@ func (r runner) notifyObserver(spec Spec) Observer {
 	}
 	ifKilled(Result{Spec: spec})
 	return Observer{
-		Started: func(soFar Result, _ *launch.Process) { send(notify.Start, startSummary(soFar), soFar) },
+		Started: func(soFar Result, _ *launch.Process) {
+			if !soFar.succession {
+				send(notify.Start, startSummary(soFar), soFar)
+			}
+		},
 		Found: func(soFar Result) {
 			finding := soFar.findings[len(soFar.findings)-1]
 			send(notify.Finding, fmt.Sprintf("%s: %s: %s", spec.Name, finding.Kind, finding.Message), soFar)

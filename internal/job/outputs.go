@@ -6,7 +6,6 @@ import (
 	"math"
 	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-multierror"
@@ -19,9 +18,7 @@ import (
 // outputs are the files that a run was asked for. Each is nil if it was not.
 type outputs struct {
 	report, trace, plot *report.Target
-	// stale is the file to remove if no report can be written, or empty. An earlier run's would be taken for this one's.
-	stale string
-	voice *voice.Voice
+	voice               *voice.Voice
 	recorder
 }
 
@@ -89,11 +86,8 @@ func openOutputs(spec Spec, patience Patience) (*outputs, error) {
 		return target
 	}
 	o := &outputs{report: prepare("--report", spec.Report), trace: prepare("--trace", spec.Trace), plot: prepare("--plot", spec.Plot), voice: patience.voice}
-	switch {
-	case spec.gate.isReport() && spec.gate.err != nil:
+	if spec.gate.isReport() && spec.gate.err != nil {
 		o.report = nil // the user has yet to see what that file is
-	case !spec.gate.isReport() && o.report != nil:
-		o.stale = o.report.File()
 	}
 	o.recorder = recorder{target: o.trace, name: spec.Name, traced: map[string]report.Row{}}
 	return o, mistakes.ErrorOrNil()
@@ -143,12 +137,6 @@ func (o *outputs) write(result Result) {
 		write("--plot", o.plot.File() != "", func() error { return o.plot.Write(report.Plot(content, o.panels)) })
 	}
 	if o.report != nil {
-		write("--report", false, func() error {
-			err := o.report.WriteJSON(content)
-			if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
-				_ = os.Remove(o.stale) // the warning is about the report
-			}
-			return err
-		})
+		write("--report", false, func() error { return o.report.WriteJSON(content) })
 	}
 }

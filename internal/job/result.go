@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -48,6 +49,10 @@ type Result struct {
 	signalled bool
 	// stopped is set if vramrun stopped the job.
 	stopped bool
+	// killed is set if vramrun's keeper was, and survived if the command left survivors.
+	killed, survived bool
+	// succession is set if this watcher took the job over from a lost one.
+	succession bool
 	// comparison has the notes on how the run compares with its --baseline.
 	comparison []string
 	measures
@@ -93,6 +98,7 @@ func (r Result) failed(err error) Result {
 		return r.endedAs(report.Cancelled, ExitCancelled)
 	case errors.As(err, &signal):
 		r.Outcome, r.Status, r.Err = report.Interrupted, launch.KilledBy(signal.signal), nil
+		r.killed = signal.signal == syscall.SIGKILL
 		return r
 	case errors.Is(err, selector.ErrWaitOver):
 		return r.endedAs(report.WaitOver, ExitWaitOver)
@@ -135,9 +141,9 @@ func (r Result) peakExact(share selector.Share) *bool {
 	return new(*peak > 0 && *peak == r.exactPeaks[share.UUID])
 }
 
-// succeeded is false for a command that was told to stop, whatever it exited with.
+// succeeded is false for a command that was told to stop, whatever it exited with, or that left its work to survivors.
 func (r Result) succeeded() bool {
-	return r.Outcome == report.Finished && r.Status.Code == 0 && !r.signalled && !r.stopped
+	return r.Outcome == report.Finished && r.Status.Code == 0 && !r.signalled && !r.stopped && !r.survived
 }
 
 // Report is the result in its public form.

@@ -1,9 +1,7 @@
 package job
 
 import (
-	"os"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -11,14 +9,6 @@ import (
 	selector "vramrun/select"
 	"vramrun/watch"
 )
-
-func TestAShortageGetsTheRemedyThatFitsIt(t *testing.T) {
-	for errno, want := range map[syscall.Errno]string{syscall.EMFILE: "ulimit -n", syscall.ENFILE: "fs.file-max", syscall.ENOMEM: "more memory"} {
-		if remedy := shortageRemedy(&os.PathError{Op: "open", Path: "/proc/1/stat", Err: errno}); !strings.Contains(remedy, want) {
-			t.Errorf("%v: the remedy is %q", errno, remedy)
-		}
-	}
-}
 
 func TestABriefLullIsInTheReportAlone(t *testing.T) {
 	for length, told := range map[time.Duration]bool{2 * time.Second: false, 6 * time.Second: true} {

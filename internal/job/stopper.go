@@ -6,7 +6,6 @@ import (
 	"syscall"
 	"time"
 
-	"vramrun/internal/notify"
 	"vramrun/internal/proc"
 	"vramrun/internal/report"
 	"vramrun/internal/stop"
@@ -17,7 +16,7 @@ import (
 // stopper ends all of a job's processes in the background, at most once, and remembers why.
 type stopper struct {
 	*stop.Stopper
-	supervisor          *launch.Supervisor
+	will                *will
 	grace, ceilingGrace time.Duration
 
 	// command is set before any stop can begin, and caughtCommand if it was still running when one sent a signal.
@@ -40,8 +39,13 @@ type stopCause struct {
 // byCaller is the stop that the end of Run's context asks for. The command keeps its own status.
 var byCaller = stopCause{outcome: report.Finished}
 
-func newStopper(supervisor *launch.Supervisor, processes *stop.Stopper, spec Spec) *stopper {
-	s := &stopper{Stopper: processes, supervisor: supervisor, grace: spec.Grace, ceilingGrace: spec.CeilingGrace, done: make(chan struct{})}
+func (r runner) newStopper(spec Spec, env launch.Env, w *will) *stopper {
+	// The witness has its name a moment after it exists.
+	tree := proc.TreeOf(r.keeper.PID, spec.ID, func(info proc.Info) bool { return stop.IsSpared(info) || r.keeper.IsWitness(info.PID) })
+	s := &stopper{
+		Stopper: stop.New(tree, r.keeper.Supervisor, env, spec.DriverTimeout, r.voice),
+		will:    w, grace: spec.Grace, ceilingGrace: spec.CeilingGrace, done: make(chan struct{}),
+	}
 	s.ctx, s.hurry = context.WithCancel(context.Background())
 	s.BeforeSignal = s.catchCommand
 	return s
@@ -60,6 +64,7 @@ func (s *stopper) begin(kind watch.Kind, outcome report.Outcome) (first bool) {
 		time.AfterFunc(s.ceilingGrace, s.hurry)
 	}
 	if first = s.first.CompareAndSwap(nil, &stopCause{kind, outcome}); first {
+		s.will.change(func(e *estate) { e.StopKind, e.StopOutcome = kind, outcome })
 		go func() {
 			defer close(s.done)
 			s.stopAll()
@@ -71,31 +76,20 @@ func (s *stopper) begin(kind watch.Kind, outcome report.Outcome) (first bool) {
 // stopAll needs /proc to find the job's processes. Where that is another namespace's, or there
 // is no descriptor to read it with, it stops the command, whose PID is safe to use.
 func (s *stopper) stopAll() {
-	const pause = 25 * time.Millisecond
 	mark, began := proc.Now(), time.Now()
-	s.Stop(s.ctx, s.grace, allButNotifiers())
+	s.Stop(s.ctx, s.grace, stop.All)
 	if mark.Shortage() == nil && proc.Visible() {
 		return
 	}
 	s.catchCommand()
-	for running := s.supervisor.SignalCommand(syscall.SIGTERM); running; time.Sleep(pause) {
-		var signal syscall.Signal // 0 only asks
-		if time.Since(began) >= s.grace || s.ctx.Err() != nil {
-			signal = syscall.SIGKILL
-		}
-		running = s.supervisor.SignalCommand(signal)
+	s.command.Signal(syscall.SIGTERM)
+	select {
+	case <-s.command.Done():
+	case <-s.ctx.Done():
+	case <-time.After(s.grace - time.Since(began)):
 	}
-	s.Stop(s.ctx, max(0, s.grace-time.Since(began)), allButNotifiers())
-}
-
-// allButNotifiers spares the --notify commands of nested runs, which have yet to tell of the end that a stop brings.
-// It must be given parents before their children.
-func allButNotifiers() func(proc.Info) bool {
-	spared := map[int]bool{}
-	return func(member proc.Info) bool {
-		spared[member.PID] = member.Name == notify.ProcessName || spared[member.Parent]
-		return !spared[member.PID]
-	}
+	s.command.Signal(syscall.SIGKILL)
+	s.Stop(s.ctx, max(0, s.grace-time.Since(began)), stop.All)
 }
 
 func (s *stopper) cause() stopCause {

@@ -2,103 +2,175 @@ package job
 
 import (
 	"context"
+	"os"
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"vramrun/internal/proc"
-	"vramrun/internal/standby"
+	"vramrun/internal/report"
 	"vramrun/internal/stop"
 	"vramrun/internal/units"
 	"vramrun/launch"
 	"vramrun/watch"
 )
 
-// followTime is how long processes get to follow the command out before they are survivors.
-const followTime = 100 * time.Millisecond
+const (
+	// followTime is how long processes get to follow the command out before they are survivors.
+	followTime = 100 * time.Millisecond
+	// longestAbsence is how long survivors keep a booking while they hold no memory. It allows for
+	// a slow import, and keeps a forgotten process from costing a GPU.
+	longestAbsence = 10 * time.Minute
+	// survivorCheck is how late the booking may end after its last survivor.
+	survivorCheck = 25 * time.Millisecond
+)
 
-// cutShort reports whether a signal ended the command while a worker may still be on its way to the GPU.
-// A trainer that crashes or is killed is not cut short: it has been there itself, and what it leaves off the GPU are its helpers.
-func cutShort(process *launch.Process, measured measures) bool {
-	signal := process.Status().Signal
-	wasTrainer := measured.leaked || measured.commandOnGPU
-	return process.AskedToStop() || launch.AsksToStop(signal) || signal != 0 && !wasTrainer
+// survivors are the processes that outlive the command, and may use its booking.
+type survivors struct {
+	*stopper
+	// awaited is set if the job has not finished its GPU work, so that any process may be on its way there.
+	// Otherwise only one with a GPU open may, and the rest are like an ssh-agent.
+	awaited bool
+	// blind is set if no list says who holds memory, so that an open GPU has to do.
+	blind bool
+	// until is when they lose the booking unless they hold memory.
+	until time.Time
+	// unproven keep the booking, but are never signalled.
+	unproven []proc.Info
+	left     []proc.ID
 }
 
-// noteUnmarked tells the standby, until ctx ends, of processes that it could not know by their environment.
-func noteUnmarked(ctx context.Context, tree *proc.Tree, id string, keeper *standby.Standby) {
+// look reports whether any is left.
+func (s *survivors) look() bool {
+	mark, holders, now := proc.Now(), s.Holders(), time.Now()
+	s.left = nil
+	for _, member := range slices.Concat(s.Tree.Members(), s.unproven) {
+		open, _ := proc.HoldsGPU(member.PID)
+		open = open || slices.Contains(holders, member.PID)
+		if open && (s.blind || len(holders) > 0) {
+			s.until = now.Add(longestAbsence)
+		}
+		if (open || s.awaited) && proc.Alive(member.ID) && !slices.Contains(s.left, member.ID) {
+			s.left = append(s.left, member.ID)
+		}
+	}
+	return (len(s.left) > 0 || mark.Shortage() != nil) && now.Before(s.until)
+}
+
+func (s *survivors) pids() (pids []int) {
+	for _, id := range s.left {
+		pids = append(pids, id.PID)
+	}
+	return pids
+}
+
+// noteMembers looks at the tree until ctx ends, so that it knows its members if the keeper is killed.
+func noteMembers(ctx context.Context, tree *proc.Tree) {
 	// Often at first, when wrappers start their workers, and later for at most a thousandth of a core.
 	const firstPause, longestPause, pausePerWork = 20 * time.Millisecond, 5 * time.Second, 1000
-	var seen map[proc.ID]bool
 	for began, pause := time.Now(), firstPause; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(pause):
 		}
-		walkBegan, members := time.Now(), map[proc.ID]bool{}
-		for _, member := range tree.Members() {
-			// One is looked at again until it has shown itself, since it may have yet to exec.
-			if members[member.ID] = seen[member.ID]; !members[member.ID] && !proc.InJob(member.PID, id) {
-				members[member.ID] = true
-				keeper.Note(member.ID)
-			}
-		}
-		seen, pause = members, min(max(time.Since(began)/2, firstPause), max(longestPause, pausePerWork*time.Since(walkBegan)))
+		walkBegan := time.Now()
+		tree.Members()
+		pause = min(max(time.Since(began)/2, firstPause), max(longestPause, pausePerWork*time.Since(walkBegan)))
 	}
 }
 
-// survivors are the job's processes that may still use its booking. After a signal any may, as the trainer
-// does whose wrapper didn't pass TERM on. After a finished run, one with no GPU open is harmless, like an ssh-agent.
-func survivors(ctx context.Context, tree *proc.Tree, cutShort bool) (ids []proc.ID) {
-	for deadline := time.Now().Add(followTime); ; time.Sleep(followTime / 20) {
-		ids = nil
-		isWork := allButNotifiers()
-		for _, member := range tree.Members() {
-			if open, _ := proc.HoldsGPU(member.PID); isWork(member) && cutShort || open {
-				ids = append(ids, member.ID)
-			}
+// keeperSession is read at the start, when it is still ours too.
+var keeperSession, _ = unix.Getsid(os.Getppid())
+
+// bareOrphans may be the job's, after its keeper was killed: they are new, in its session, adopted as we were, and have cleared their environment.
+func bareOrphans() []proc.Info {
+	self, _ := proc.Stat(os.Getpid()) // without /proc, there are none
+	return slices.DeleteFunc(proc.All(), func(info proc.Info) bool {
+		if info.Start < self.Start || info.Session != keeperSession || info.Parent != self.Parent || info.IsVramruns() {
+			return true
 		}
-		if len(ids) == 0 || ctx.Err() != nil || time.Now().After(deadline) {
-			return ids
+		_, hasPath, err := proc.Getenv(info.PID, "PATH")
+		return hasPath || err != nil
+	})
+}
+
+// findSurvivors sets e.survivors, and names them in the ledger.
+func (e *execution) findSurvivors(result Result, cutShort bool) {
+	if e.survivors = nil; len(result.Booking.Shares) == 0 || result.allGone {
+		return
+	}
+	s := &survivors{stopper: e.stopper, awaited: cutShort || !isUse(result.highestPeak()), blind: result.unmeasured, until: time.Now().Add(longestAbsence)}
+	if result.killed {
+		s.unproven = bareOrphans()
+	}
+	// After a kill, the next job may be asking already.
+	for deadline := time.Now().Add(followTime); s.look(); time.Sleep(followTime / 100) {
+		if time.Now().After(deadline) {
+			e.survivors = s
+			e.warnUnpublished(result.Booking.Ticket.NoteSurvivors(s.pids()))
+			return
 		}
 	}
 }
 
-// settleSurvivors stops the survivors under --reap if a signal ended the command, and leaves the booking to any that remain.
-func (r runner) settleSurvivors(ctx context.Context, process *launch.Process, result Result, stopper *stopper, keeper *standby.Standby) {
-	if result.allGone {
+// settleSurvivors stops the survivors under --reap if a signal ended the command, and tells of any that remain.
+func (e *execution) settleSurvivors(ctx context.Context, result Result) {
+	// A trainer that crashes or is killed is not cut short: it has been on the GPU itself, and what it leaves off the GPU are its helpers.
+	signal, wasTrainer := result.Status.Signal, result.leaked || result.commandOnGPU
+	cutShort := e.command.AskedToStop() || launch.AsksToStop(signal) || signal != 0 && !wasTrainer || e.stopper.cause() != stopCause{}
+	if e.findSurvivors(result, cutShort); e.survivors != nil && cutShort && result.Spec.Reap {
+		names := stop.Describe(e.survivors.left)
+		e.stopper.Stop(ctx, result.Spec.Grace, stop.All)
+		if e.findSurvivors(result, cutShort); e.survivors == nil {
+			e.voice.Say("reaped %s, which outlived the command", names)
+		}
+	}
+	if e.survivors == nil || len(e.survivors.left) == 0 {
 		return
 	}
-	cutShort := cutShort(process, result.measures) || stopper.cause() != stopCause{}
-	mark := proc.Now()
-	left := survivors(ctx, stopper.Tree, cutShort)
-	if len(left) > 0 && cutShort && result.Spec.Reap {
-		names := stop.Describe(left)
-		stopper.Stop(ctx, result.Spec.Grace, allButNotifiers())
-		if left = survivors(ctx, stopper.Tree, cutShort); len(left) == 0 {
-			r.voice.Say("reaped %s, which outlived the command", names)
-		}
+	e.voice.Say("the booking is kept for %s, which outlived the command, until it has held no GPU memory for %s",
+		stop.Describe(e.survivors.left), units.Duration(longestAbsence))
+	switch hint := stopHint(e.survivors.pids()); {
+	case slices.ContainsFunc(result.findings, func(f watch.Finding) bool { return f.Kind == watch.Leak }):
+	case cutShort && !result.Spec.Reap:
+		e.voice.Say("hint: %s, or add --reap next time", hint)
+	default:
+		e.voice.Say("hint: to free it now, %s", hint)
 	}
-	if len(left) == 0 {
-		if mark.Shortage() != nil {
-			keeper.HandOver(nil, cutShort) // we can't see who is left, and it may
-		}
-		return
+}
+
+// watchSurvivors holds them to the job's ceiling and time limit. Only these observers hear of them. It returns what waits for their end.
+func (e *execution) watchSurvivors(result Result, listeners observers) (await func() Result) {
+	if e.monitor != nil {
+		e.monitor.resume(listeners)
 	}
-	if keeper.HandOver(left, cutShort) {
-		r.voice.Say("the booking is kept for %s, which outlived the command, for at most %s", stop.Describe(left), units.Duration(standby.Longest))
-	} else {
-		r.voice.Say("warning: the booking can't be kept for %s, which outlived the command", stop.Describe(left))
+	stopTimer := func() bool { return false }
+	if limit := result.Spec.Time; limit > 0 {
+		stopTimer = time.AfterFunc(time.Until(result.Began.Add(limit)), func() { e.stopper.begin("", report.TimeLimit) }).Stop
 	}
-	if !slices.ContainsFunc(result.findings, func(f watch.Finding) bool { return f.Kind == watch.Leak }) {
-		var pids []int
-		for _, id := range left {
-			pids = append(pids, id.PID)
+	return func() Result {
+		s := e.survivors
+		for published := s.pids(); s.look(); {
+			if pids := s.pids(); !slices.Equal(pids, published) {
+				published = pids
+				e.warnUnpublished(result.Booking.Ticket.NoteSurvivors(pids))
+			}
+			next := time.Now().Add(refreshEvery)
+			for time.Sleep(survivorCheck); time.Now().Before(next) && slices.ContainsFunc(s.left, proc.Alive); {
+				time.Sleep(survivorCheck)
+			}
 		}
-		if cutShort && !result.Spec.Reap {
-			r.voice.Say("hint: %s, or add --reap next time", stopHint(pids))
-		} else {
-			r.voice.Say("hint: to free it now, %s", stopHint(pids))
+		stopTimer()
+		e.stopper.wait(context.Background())
+		if e.monitor != nil {
+			result.measures = e.monitor.pause()
 		}
+		if outcome := e.stopper.cause().outcome; outcome != "" && !result.stopped {
+			result.Outcome = outcome
+		}
+		result.Ran = time.Since(result.Began)
+		return result
 	}
 }

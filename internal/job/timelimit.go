@@ -41,11 +41,10 @@ func (r runner) limitTime(spec Spec, command *launch.Process, began time.Time, s
 		if !runsUntil(command, end.Add(-min(spec.Time/10, earliestWarning))) {
 			return
 		}
-		if left := time.Until(end); left > 0 { // Ctrl-Z may have taken it all
+		if left := time.Until(end); left > 0 { // a successor may come too late
 			r.voice.Say("warning: %s left of the time limit of %s%s; the job then gets TERM, and KILL %s later", units.Duration(left), limit, setBy, grace)
 		}
 		if runsUntil(command, end) && stopper.begin("", report.TimeLimit) {
-			r.supervisor.ReplaceSuccess(ExitTimeLimit)
 			r.voice.Say("the time%s is up; stopping the job, with %s of grace", setBy, grace)
 		}
 	}()
@@ -59,7 +58,7 @@ func runsUntil(command *launch.Process, moment time.Time) bool {
 		return false
 	case <-time.After(time.Until(moment)):
 	}
-	// If vramrun alone was suspended, the command may have ended in time and not have been reaped yet.
+	// If the keeper is suspended, the command may have ended in time and not have been reaped yet.
 	info, err := proc.Stat(command.PID)
 	command.Signal(0) // if it is being reaped just now, this waits for that
 	select {

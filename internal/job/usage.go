@@ -152,11 +152,11 @@ func outerJobs(spec Spec) []string {
 	return []string{outer}
 }
 
-// anyRecords reports whether one of these jobs still records its usage. That ends with its vramrun, even if its booking is kept.
+// anyRecords reports whether one of these jobs still records its usage.
 func anyRecords(ledgerDir string, ids []string) bool {
 	return slices.ContainsFunc(ids, func(id string) bool {
 		entry, found := ledger.At(ledgerDir).Peek(id)
-		return found && entry.Live && len(entry.Survivors) == 0
+		return found && entry.Live
 	})
 }
 
@@ -213,7 +213,7 @@ func jobWriter() func(progress) error {
 		case p.withdrawn():
 			writer.Erase()
 			return nil
-		case job.Outcome == "":
+		case p.result.Outcome == "":
 			return writer.Draft(job)
 		}
 		return writer.Append(job)
@@ -226,6 +226,9 @@ func (p progress) job() usage.Job {
 		ID: r.Spec.ID, Name: r.Spec.Name, Batch: report.Known(r.Spec.InBatch.ID), Label: report.Known(r.Spec.InBatch.Label),
 		StartedAt: report.Known(r.Began.Round(time.Millisecond)), EndedAt: p.ended.Round(time.Millisecond), Outcome: string(r.Outcome),
 		WaitedSeconds: report.Seconds(r.Booking.Waited), RanSeconds: report.Seconds(r.Ran),
+	}
+	if r.killed {
+		job.Outcome, r.Outcome, r.Status = "", "", launch.Status{}
 	}
 	if r.Outcome != "" {
 		job.ExitCode = &r.Status.Code

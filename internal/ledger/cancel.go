@@ -19,7 +19,6 @@ const cancelMode = fs.ModeSticky | 0o654
 // Why a request to cancel can't be made.
 var (
 	ErrGone     = errors.New("it has ended")
-	ErrTooOld   = errors.New("its vramrun is of an earlier release, which cannot be cancelled")
 	errTwoNames = errors.New("its file in the ledger is also another job's")
 )
 
@@ -81,24 +80,14 @@ func (c *Cancellation) ask() error {
 			return errTwoNames
 		}
 	}
-	listens := ownerListens(fd)
-	if ownerGone(fd) {
+	if !locked(fd) {
 		return ErrGone
 	}
 	if err := c.file.Chmod(cancelMode); err != nil {
 		return err
 	}
-	if !listens {
-		return ErrTooOld
-	}
 	c.ledger.Ring(c.id)
 	return nil
-}
-
-// ownerListens is false of an earlier release, whose one lock covers the whole file.
-func ownerListens(fd int) bool {
-	probe := unix.Flock_t{Type: unix.F_RDLCK, Start: cancelByte, Len: 1}
-	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &probe) == nil && probe.Type != unix.F_UNLCK && probe.Start == cancelByte
 }
 
 func goneIfMissing(err error) error {
@@ -110,7 +99,7 @@ func goneIfMissing(err error) error {
 
 // Heartbeat is when the job was last awake, or ErrGone once its vramrun has left the ledger. It asks again if the file has been rebuilt.
 func (c *Cancellation) Heartbeat() (time.Time, error) {
-	if ownerGone(int(c.file.Fd())) {
+	if !locked(int(c.file.Fd())) {
 		if err := c.ask(); err != nil {
 			return time.Time{}, err
 		}

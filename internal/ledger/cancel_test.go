@@ -29,7 +29,7 @@ func TestARequestNeverReachesAJobOrAFileUnderAnotherName(t *testing.T) {
 	check(t, err)
 	defer other.Close()
 	_, err = other.WriteString("a locked file that is no entry")
-	check(t, errors.Join(err, lockByte(other, ownerByte), other.Chmod(0o600)))
+	check(t, errors.Join(err, setLock(other, unix.F_WRLCK, keeperByte), other.Chmod(0o600)))
 
 	for _, target := range []string{ticket.path(), other.Name()} {
 		for _, link := range []func(string, string) error{os.Link, os.Symlink} {
@@ -66,13 +66,5 @@ func TestARequestFollowsARebuiltEntry(t *testing.T) {
 	ticket.Release(nil)
 	if _, err := request.Heartbeat(); !errors.Is(err, ErrGone) {
 		t.Errorf("after the release: %v", err)
-	}
-}
-
-func TestAnEarlierReleaseIsKnownByItsLocks(t *testing.T) {
-	l, ticket := join(t, Record{State: Running})
-	check(t, unix.FcntlFlock(ticket.file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})) // it locks the whole file
-	if err := askOnce(l, ticket.id, os.Geteuid()); !errors.Is(err, ErrTooOld) {
-		t.Errorf("got %v", err)
 	}
 }

@@ -47,13 +47,13 @@ type bookingSign struct {
 	dir string
 }
 
-// bookingOf reports whether a vramrun has an entry in some ledger. Of another user's, only the standby shows that.
+// bookingOf reports whether a vramrun has an entry in some ledger. Of another user's, only its running command shows that.
 func bookingOf(pid int) (sign bookingSign, booked bool) {
 	paths, err := proc.OpenFiles(pid)
 	if err != nil {
 		return sign, slices.ContainsFunc(proc.Children(pid), func(child int) bool {
-			args := proc.Args(child)
-			return len(args) == 3 && args[0] == "sh" && strings.Contains(args[2], StandbyFlag)
+			info, _ := proc.Stat(child) // one that has ended has no name
+			return info.Name == proc.WitnessName
 		})
 	}
 	for _, path := range paths {

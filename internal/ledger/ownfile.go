@@ -56,7 +56,7 @@ func (f *ownFile) createOnce(content []byte) error {
 		err = file.Chmod(0o644) // whatever the umask
 	}
 	if err == nil {
-		err = cmp.Or(lockByte(file, ownerByte), lockByte(file, cancelByte))
+		err = cmp.Or(setLock(file, unix.F_WRLCK, keeperByte), setLock(file, unix.F_WRLCK, watcherByte))
 	}
 	if err == nil {
 		err = unix.Renameat(at, draft, at, f.id+f.suffix)

@@ -93,7 +93,7 @@ type Record struct {
 	Resting bool `json:"resting,omitempty"`
 	// IdleSince is when that began, if it is known.
 	IdleSince time.Time `json:"idle_since,omitzero"`
-	// Survivors are the processes for which the booking is kept, now that its vramrun has gone.
+	// Survivors are the processes for which the booking is kept, now that the command has ended.
 	Survivors []int `json:"survivors,omitempty"`
 }
 

@@ -163,12 +163,12 @@ func (l *Ledger) read(dir int, id string) (Entry, error) {
 	}
 	defer func() { _ = unix.Close(fd) }() // read-only
 
-	// An entry that has just been touched is read again if it is half written, or if its vramrun
-	// has been killed and its standby has yet to say whether anything of the job is left.
+	// An entry that has just been touched is read again if it is half written, or if its keeper
+	// has been killed and its watcher has yet to say whether anything of the job is left.
 	touched := time.Unix(stat.Mtim.Unix())
 	for retry, size := 0, stat.Size; ; retry, size = retry+1, maxFileSize {
 		entry, err := l.readOnce(Entry{ID: id, UID: int(stat.Uid), Live: locked(fd), Touched: touched}, fd, size)
-		undecided := errors.Is(err, errTorn) || err == nil && entry.State == Running && len(entry.Survivors) == 0 && ownerGone(fd)
+		undecided := errors.Is(err, errTorn) || err == nil && entry.State == Running && len(entry.Survivors) == 0 && keeperGone(fd)
 		if !entry.Live || !undecided || retry == tornRetries || time.Since(touched).Abs() >= KeepEnded {
 			return entry, err
 		}

@@ -33,9 +33,7 @@ const (
 
 const (
 	// Flag is the argument that makes vramrun a notifier. It is no option of the user's.
-	Flag = "--as-notifier"
-	// ProcessName is what ps calls a notifier.
-	ProcessName     = "vramrun-notify"
+	Flag            = "--as-notifier"
 	commandVariable = "VRAMRUN_NOTIFY"
 	// backlog is how many events may wait for a slow command. Later findings are dropped.
 	backlog = 64
@@ -52,6 +50,9 @@ type message struct {
 
 // Notifier is a run's side of the notifier. No method but End waits, and all are safe on a nil one.
 type Notifier struct {
+	// Socket leads to the notifier, which takes its closing for the death of vramrun.
+	Socket *os.File
+
 	voice    *voice.Voice
 	messages chan message
 	// done is closed when the notifier has ended.
@@ -68,11 +69,17 @@ func New(command string, v *voice.Voice) *Notifier {
 		v.Announce("warning: --notify can't be run: %v", err)
 		return nil
 	}
-	n := &Notifier{voice: v, messages: make(chan message, 2*backlog), done: make(chan struct{})}
+	return Resume(socket, v)
+}
+
+// Resume takes over the notifier at the other end of the socket.
+func Resume(socket *os.File, v *voice.Voice) *Notifier {
+	n := &Notifier{Socket: socket, voice: v, messages: make(chan message, 2*backlog), done: make(chan struct{})}
 	go func() {
 		for m := range n.messages {
 			_ = json.NewEncoder(socket).Encode(m) // a notifier that has died can't be helped
 		}
+		_ = socket.Close() // nothing is buffered
 	}()
 	go n.relay(socket)
 	return n
@@ -128,6 +135,13 @@ func (n *Notifier) Send(event Event, summary string, report any) {
 // IfKilled sets what the end's command gets if vramrun goes without calling End.
 func (n *Notifier) IfKilled(name string, report any) {
 	n.Send(ifKilled, fmt.Sprintf("%s: %s", name, Killed), report)
+}
+
+// Close has the notifier tell that vramrun was killed. Nothing may be sent afterwards.
+func (n *Notifier) Close() {
+	if n != nil {
+		close(n.messages)
+	}
 }
 
 // Killed is the error in such a report.

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"vramrun/internal/proc"
 	"vramrun/internal/report"
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
@@ -29,10 +30,8 @@ const (
 
 // Serve is the notifier: it runs the command for each event in turn, until the end's.
 func Serve() launch.Status {
-	_ = os.WriteFile("/proc/self/comm", []byte(ProcessName), 0) // without it, an outer job's stop takes this too
+	_ = os.WriteFile("/proc/self/comm", []byte(proc.NotifierName), 0) // without it, an outer job's stop takes this too
 	closeInherited()
-	// What a command leaves in the background must not be adopted by the job.
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	supervisor, queue := launch.NewSupervisor(), make(chan message, backlog+1)
 	go receive(queue)
 	hung := 0

@@ -1,7 +1,6 @@
 package proc
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
@@ -14,6 +13,20 @@ const (
 	OuterVariable = "VRAMRUN_OUTER_JOBS"
 )
 
+// The names that ps gives the processes beside a keeper. The first two are set in launch's C.
+const (
+	watcherName = "vram-watcher"
+	// WitnessName is that of a child that a keeper has only while its command runs.
+	WitnessName = "group-witness"
+	// NotifierName is that of the process that runs --notify commands.
+	NotifierName = "vramrun-notify"
+)
+
+// IsVramruns reports whether the process is one of those.
+func (i Info) IsVramruns() bool {
+	return i.Name == watcherName || i.Name == WitnessName || i.Name == NotifierName
+}
+
 // InJob reports whether the process's environment says that it is of this job, or of one nested in it.
 func InJob(pid int, id string) bool {
 	own, _, _ := Getenv(pid, JobVariable) // unreadable is not proven
@@ -24,7 +37,7 @@ func InJob(pid int, id string) bool {
 	return slices.Contains(strings.Split(outer, ","), id)
 }
 
-// All lists the processes that can be seen, oldest first.
+// All lists the processes that can be seen.
 func All() (all []Info) {
 	names, _ := dirNames("/proc") // without it there are none to see
 	for _, pid := range numbers(names) {
@@ -32,6 +45,5 @@ func All() (all []Info) {
 			all = append(all, info)
 		}
 	}
-	slices.SortFunc(all, func(a, b Info) int { return cmp.Or(cmp.Compare(a.Start, b.Start), a.PID-b.PID) })
 	return all
 }

@@ -10,9 +10,10 @@ import (
 func wantMembers(t *testing.T, tree *Tree, want ...int) {
 	t.Helper()
 	slices.Sort(want)
-	scanning := *tree
+	scanning := TreeOf(os.Getpid(), "", nil)
+	scanning.exempt = tree.exempt
 	scanning.children = scanChildren
-	for how, tree := range map[string]*Tree{"default": tree, "scan": &scanning} {
+	for how, tree := range map[string]*Tree{"default": tree, "scan": scanning} {
 		var got []int
 		for _, info := range tree.Members() {
 			got = append(got, info.PID)
@@ -108,14 +109,14 @@ func TestWalksSurviveReparenting(t *testing.T) {
 func TestMembersRejectsAReusedPID(t *testing.T) {
 	stranger := start(t, `read x <&3 & echo $!; wait`)
 	reused := stranger.pid()
-	tree := &Tree{root: os.Getpid(), earlier: map[ID]bool{stranger.ID: true}}
+	tree := TreeOf(os.Getpid(), "", func(info Info) bool { return info.ID == stranger.ID })
 	tree.children = func() childLister { return func(int) []int { return []int{reused} } }
 	if got := tree.Members(); len(got) != 0 {
 		t.Errorf("got %+v", got)
 	}
 }
 
-// Every run ends with such a walk, since the standby is still there.
+// Every run ends with such a walk, since the watcher is still there.
 func TestATreeOfOnlyExemptProcessesIsReadOnce(t *testing.T) {
 	tree, passes := NewTree(func(Info) bool { return true }), 0
 	start(t, "read x")

@@ -46,7 +46,7 @@ func Prepare(path string) (*Target, error) {
 }
 
 func prepare(path string) (*Target, error) {
-	if fd, named := descriptorOf(path); named {
+	if fd, named := Descriptor(path); named {
 		stream, err := duplicate(fd)
 		return &Target{path: path, stream: stream}, err
 	}
@@ -74,7 +74,8 @@ func prepare(path string) (*Target, error) {
 	return target, errors.Join(err, probe.Close(), os.Remove(probe.Name()))
 }
 
-func descriptorOf(path string) (fd int, named bool) {
+// Descriptor returns the inherited descriptor that a path names, if it names one.
+func Descriptor(path string) (fd int, named bool) {
 	if fd = slices.Index([]string{"/dev/stdin", "/dev/stdout", "/dev/stderr"}, path); fd >= 0 {
 		return fd, true
 	}

@@ -35,6 +35,7 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"load":     usage("VARIABLE FILE", load),
 	"json":     usage("FILE PATH REGEXP", matchJSON),
 	"fields":   usage("FILE SAMPLE", matchFields),
+	"watcher":  usage("PID", loadWatcher),
 	"alive":    usage("PID", func(ts *testscript.TestScript, args []string) { expectAlive(ts, args[0], true) }),
 	"dead":     usage("PID", func(ts *testscript.TestScript, args []string) { expectAlive(ts, args[0], false) }),
 }
@@ -223,4 +224,22 @@ func expectAlive(ts *testscript.TestScript, pid string, want bool) {
 	if alive := err == nil && !info.Ended(); alive != want {
 		ts.Fatalf("pid %d: alive is %v, want %v", number, alive, want)
 	}
+}
+
+// watcherOf returns the PID of a keeper's watcher, or 0 if it has none.
+func watcherOf(keeper int) int {
+	for _, child := range proc.Children(keeper) {
+		if info, err := proc.Stat(child); err == nil && info.Name == "vram-watcher" && !info.Ended() {
+			return child
+		}
+	}
+	return 0
+}
+
+// loadWatcher sets $watcher to the PID of a keeper's watcher.
+func loadWatcher(ts *testscript.TestScript, args []string) {
+	keeper, err := strconv.Atoi(args[0])
+	ts.Check(err)
+	poll(ts, "a watcher", func() bool { return watcherOf(keeper) != 0 })
+	ts.Setenv("watcher", strconv.Itoa(watcherOf(keeper)))
 }

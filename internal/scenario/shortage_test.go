@@ -58,12 +58,13 @@ func mustReportUnmeasured(t *testing.T, m *simtest.Machine, cause string) {
 	}
 }
 
-// limit sets a soft limit of a running process, and returns what undoes that.
+// limit sets a soft limit of a running job's watcher, and returns what undoes that.
 func (b *background) limit(t *testing.T, resource int, value uint64) (undo func()) {
 	t.Helper()
 	var old unix.Rlimit
+	watcher := watcherOf(b.Process.Pid)
 	set := func(to, old *unix.Rlimit) {
-		if err := unix.Prlimit(b.Process.Pid, resource, to, old); err != nil {
+		if err := unix.Prlimit(watcher, resource, to, old); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -72,10 +73,10 @@ func (b *background) limit(t *testing.T, resource int, value uint64) (undo func(
 	return func() { set(&old, nil) }
 }
 
-// limitProcesses sets the soft limit of a process that runs as uid. The limit counts per user, so each test has its own.
-func (b *background) limitProcesses(t *testing.T, m *simtest.Machine, uid uint32, value int) {
+// limitProcesses leaves no room for another to a process that runs as uid. The limit counts per user, so each test has its own.
+func limitProcesses(t *testing.T, m *simtest.Machine, uid uint32, pid int) {
 	t.Helper()
-	begin(t, as(t, m, uid, "prlimit", "--pid", fmt.Sprint(b.Process.Pid), fmt.Sprintf("--nproc=%d:", value))).mustSucceed(t)
+	begin(t, as(t, m, uid, "prlimit", "--pid", fmt.Sprint(pid), "--nproc=1:")).mustSucceed(t)
 }
 
 // hungGPUs is a machine whose GPUs have hung, except the last, which a job takes. Each keeps a thread of whoever asks it.
@@ -87,15 +88,12 @@ func TestADriverCrashLeavesTheJobUnmeasured(t *testing.T) {
 		"crash-by=segv":                  "crashed with SIGSEGV",
 		"crash-by=abort":                 "crashed with SIGABRT",
 		"crash-by=heap":                  "crashed with SIGABRT",
-		"crash-by=exit":                  "crashed by calling exit",
+		"crash-by=exit":                  "exited with status",
 		"crash-by=segv crash-thread=on":  "crashed with SIGSEGV",
 		"crash-by=abort crash-thread=on": "crashed with SIGABRT",
 	} {
 		t.Run(settings, func(t *testing.T) {
 			t.Parallel()
-			if simtest.Race && settings == "crash-by=exit" {
-				t.Skip("with the race detector, vramrun's own exit looks the same")
-			}
 			m := simtest.New(t, "gpu")
 			job := begin(t, m.Command("vramrun", watched(holdAndAwait...)...))
 			awaitMeasured(t, m)
@@ -105,9 +103,7 @@ func TestADriverCrashLeavesTheJobUnmeasured(t *testing.T) {
 			job.mustForward(t, m)
 			m.Touch("go")
 			job.mustExit(t, 122, "the command succeeded")
-			if settings != "crash-by=heap" { // without malloc, vramrun goes on only until it needs a thread
-				mustReportUnmeasured(t, m, cause)
-			}
+			mustReportUnmeasured(t, m, cause)
 			if calls := linesOf(m, ".sim/calls"); len(calls) > 0 {
 				t.Errorf("the crashed library was called again: %v", calls)
 			}
@@ -117,14 +113,14 @@ func TestADriverCrashLeavesTheJobUnmeasured(t *testing.T) {
 
 func TestADriverCrashBeforeTheCommandIsAnError(t *testing.T) {
 	t.Parallel()
-	const cause = "vramrun: the NVIDIA driver's library crashed with SIGSEGV"
+	const cause = "crashed with SIGSEGV"
 	for _, call := range []string{"nvmlInit", "nvmlDeviceGetUUID", "nvmlDeviceGetMemoryInfo"} {
 		m := simtest.New(t, "driver crash="+call+"\ngpu")
 		begin(t, m.Command("vramrun", "--cpu-fallback", "true")).mustExit(t, 125, cause)
 	}
 
 	m := simtest.New(t, "driver crash=nvmlInit crash-by=heap\ngpu")
-	begin(t, m.Command("vramrun", "true")).mustExit(t, 125, "the NVIDIA driver's library crashed")
+	begin(t, m.Command("vramrun", "true")).mustExit(t, 125, "crashed with SIGABRT")
 
 	m = simtest.New(t, "gpu\nprocess gpu=0 pid=2001 memory=70G")
 	waiter := begin(t, m.Command("vramrun", "-m", "20G", "true"))
@@ -140,10 +136,10 @@ func TestSpareThreadsKeepAJobMeasured(t *testing.T) {
 	job := begin(t, as(t, m, uid, append([]string{"vramrun"}, watched(holdAndAwait...)...)...))
 	awaitMeasured(t, m)
 	simtest.Await(t, "the spares", func() bool {
-		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", job.Process.Pid))
+		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", watcherOf(job.Process.Pid)))
 		return len(threads) >= 10
 	})
-	job.limitProcesses(t, m, uid, 1)
+	limitProcesses(t, m, uid, watcherOf(job.Process.Pid))
 	m.Set(hungGPUs(gpus))
 	simtest.Await(t, "the calls to hang", func() bool {
 		hung, _ := os.ReadFile(m.Path(".sim/hung"))
@@ -154,29 +150,35 @@ func TestSpareThreadsKeepAJobMeasured(t *testing.T) {
 	job.mustExit(t, 0, "peak 2.3 GiB")
 }
 
+// loseWatcherForGood starts a job whose watcher runs out of threads, and whose keeper can fork no other.
+func loseWatcherForGood(t *testing.T, uid uint32, words ...string) (*simtest.Machine, *background) {
+	t.Helper()
+	const gpus = 15
+	m := simtest.New(t, strings.Repeat("gpu\n", 1+gpus))
+	job := begin(t, as(t, m, uid, append([]string{"vramrun"}, watched(words...)...)...))
+	awaitMeasured(t, m)
+	limitProcesses(t, m, uid, job.Process.Pid)
+	limitProcesses(t, m, uid, watcherOf(job.Process.Pid))
+	m.Set(hungGPUs(gpus))
+	job.awaitOutput(t, "unmeasured: its watcher has gone")
+	return m, job
+}
+
 func TestAJobOutlastsAShortageOfThreads(t *testing.T) {
 	t.Parallel()
-	for i, ending := range []string{"in the shortage", "after it"} {
-		t.Run(ending, func(t *testing.T) {
-			t.Parallel()
-			const gpus, cause = 15, "vramrun cannot start a thread"
-			uid := uint32(61132 + i)
-			m := simtest.New(t, strings.Repeat("gpu\n", 1+gpus))
-			job := begin(t, as(t, m, uid, append([]string{"vramrun"}, watched(holdAndAwait...)...)...))
-			awaitMeasured(t, m)
-			job.limitProcesses(t, m, uid, 1)
-			m.Set(hungGPUs(gpus))
-			job.awaitOutput(t, "unmeasured: "+cause)
-			job.mustForward(t, m)
-			if ending == "after it" {
-				job.limitProcesses(t, m, uid, 100)
-				job.awaitOutput(t, "watching again; if a limit was met")
-				defer mustReportUnmeasured(t, m, cause)
-			}
-			m.Touch("go")
-			job.mustExit(t, 122, "the command succeeded")
-		})
+	m, job := loseWatcherForGood(t, 61132, holdAndAwait...)
+	job.mustForward(t, m)
+	if entries, _ := ledger.At(m.LedgerDir).Scan(); len(entries) != 1 || !entries[0].Live {
+		t.Errorf("the booking has gone with the watcher: %+v", entries)
 	}
+	m.Touch("go")
+	job.mustExit(t, 122, "there is no report")
+}
+
+func TestTheKeeperAloneHoldsTheTimeLimit(t *testing.T) {
+	t.Parallel()
+	_, job := loseWatcherForGood(t, 61133, slices.Concat([]string{"-t", "15s", "--grace", "1s", "gpujob", "ignore", "TERM"}, holdAndAwait[1:])...)
+	job.mustExit(t, 124, "")
 }
 
 func TestALastingShortageBeforeTheCommandIsAnError(t *testing.T) {
@@ -192,17 +194,16 @@ func TestAJobOutlastsAShortageOfMemory(t *testing.T) {
 	}
 	m := simtest.New(t, "gpu")
 	m.Setenv("GOGC", "off") // so that the heap has to grow
-	m.Touch("report.json")
 	job := begin(t, m.Command("vramrun", watched(slices.Concat([]string{"--interval", "10ms"}, holdAndAwait, []string{"exit", "7"})...)...))
 	awaitMeasured(t, m)
 	job.limit(t, unix.RLIMIT_AS, 1<<20)
-	job.awaitOutput(t, "unmeasured: vramrun is refused memory")
+	job.awaitOutput(t, "unmeasured: ")
 	job.mustForward(t, m)
 	m.Touch("go")
-	job.mustExit(t, 7, "")
-	if text, err := os.ReadFile(m.Path("report.json")); err == nil && len(text) == 0 {
-		t.Error("an earlier run's report is left")
+	if _ = job.Wait(); job.ProcessState.ExitCode() != 7 {
+		t.Errorf("it ended with %v", job.ProcessState)
 	}
+	mustReportUnmeasured(t, m, "watcher")
 }
 
 func TestAShortageOfDescriptorsIsUnmeasured(t *testing.T) {
@@ -210,8 +211,9 @@ func TestAShortageOfDescriptorsIsUnmeasured(t *testing.T) {
 	m := simtest.New(t, "gpu")
 	job := begin(t, m.Command("vramrun", watched(holdAndAwait...)...))
 	awaitMeasured(t, m)
-	job.limit(t, unix.RLIMIT_NOFILE, 3)
+	undo := job.limit(t, unix.RLIMIT_NOFILE, 3)
 	job.awaitOutput(t, "unmeasured: ")
+	undo()
 	m.Touch("go")
 	job.mustExit(t, 122, "the command succeeded")
 	mustReportUnmeasured(t, m, "too many open files")

@@ -114,7 +114,7 @@ func inhabitants(m *simtest.Machine) []string {
 	files, _ := filepath.Glob("/proc/[0-9]*/environ")
 	return slices.DeleteFunc(files, func(file string) bool {
 		environ, _ := os.ReadFile(file)
-		return !bytes.Contains(environ, []byte("VRAMSIM_DIR="+m.SimDir)) && !bytes.Contains(environ, []byte("STANDBY_LEDGER="+m.LedgerDir))
+		return !bytes.Contains(environ, []byte("VRAMSIM_DIR="+m.SimDir))
 	})
 }
 

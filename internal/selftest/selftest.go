@@ -188,9 +188,7 @@ func catchSignals() (context.Context, <-chan syscall.Signal) {
 // adoptOrphans keeps even an MPS daemon among our descendants. It returns a function that ends whatever is left of them.
 func adoptOrphans() func() {
 	tree := proc.NewTree(nil)
-	if !tree.HadCompany() { // or we could adopt an orphan that is not the selftest's
-		_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // a sandbox may refuse
-	}
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // a sandbox may refuse
 	return func() {
 		// Stop waits for seconds on a process that is stuck in the driver.
 		go proc.Stop{Targets: tree.Members, Grace: stopTimeout}.Run(context.Background())

@@ -6,7 +6,6 @@ package stop
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -18,7 +17,7 @@ import (
 	"vramrun/launch"
 )
 
-// Stopper stops the processes that a Supervisor starts, and their descendants. It is safe for concurrent use.
+// Stopper stops the processes of a tree. It is safe for concurrent use.
 type Stopper struct {
 	// Tree is those processes.
 	Tree *proc.Tree
@@ -32,30 +31,14 @@ type Stopper struct {
 	holders    atomic.Value
 }
 
-// New is called before any of the processes is started. They will get env, and timeout bounds an MPS daemon's answers.
-// A process for which any of spare says true is left out.
-func New(supervisor *launch.Supervisor, env launch.Env, timeout time.Duration, v *voice.Voice, spare ...func(pid int) bool) *Stopper {
-	s := &Stopper{supervisor: supervisor, env: env, timeout: timeout, voice: v}
-	// An MPS daemon is left out, since other jobs may be its clients.
-	s.Tree = proc.NewTree(func(info proc.Info) bool {
-		return info.IsMPSDaemon() || slices.ContainsFunc(spare, func(is func(int) bool) bool { return is(info.PID) }) || s.isStrangersOrphan(info)
-	})
-	return s
+// New is for processes that have env. The timeout bounds an MPS daemon's answers.
+func New(tree *proc.Tree, supervisor *launch.Supervisor, env launch.Env, timeout time.Duration, v *voice.Voice) *Stopper {
+	return &Stopper{Tree: tree, supervisor: supervisor, env: env, timeout: timeout, voice: v}
 }
 
-// isStrangersOrphan recognises the orphan of a process that was our child from the start, as
-// after `server & exec vramrun …`. Its environment is whole, and has nothing that a job is given.
-func (s *Stopper) isStrangersOrphan(info proc.Info) bool {
-	if !s.Tree.HadCompany() || info.Parent != os.Getpid() {
-		return false
-	}
-	inherited := func(name string) bool {
-		value, _, err := proc.Getenv(info.PID, name)
-		return err == nil && value == os.Getenv(name)
-	}
-	_, whole, _ := proc.Getenv(info.PID, "PATH")
-	return whole && inherited(proc.JobVariable) && inherited("CUDA_VISIBLE_DEVICES") && !s.supervisor.Started(info.PID)
-}
+// IsSpared is for a tree's exemptions. An MPS daemon may have other jobs for clients. And a vramrun's
+// own processes end by themselves, once they have told of the end that a stop brings.
+func IsSpared(info proc.Info) bool { return info.IsMPSDaemon() || info.IsVramruns() }
 
 // All chooses every process.
 func All(proc.Info) bool { return true }
@@ -63,16 +46,21 @@ func All(proc.Info) bool { return true }
 // NoteHolders says which processes the driver lists with memory, so that a stop can tell a trainer from its launcher.
 func (s *Stopper) NoteHolders(pids []int) { s.holders.Store(pids) }
 
+// Holders returns those last noted.
+func (s *Stopper) Holders() []int {
+	pids, _ := s.holders.Load().([]int) // nil before the first
+	return pids
+}
+
 // Stop sends TERM to the chosen processes, trainers first, and KILL after grace or as soon as ctx ends. It returns
 // when they are gone, or warns of those that outlast KILL. Parents are offered to chosen before their children.
 func (s *Stopper) Stop(ctx context.Context, grace time.Duration, chosen func(proc.Info) bool) {
-	holders, _ := s.holders.Load().([]int)
-	stop := proc.Stop{Grace: grace, Holders: holders, BeforeDeath: s.detach, BeforeSignal: s.BeforeSignal, Targets: func() []proc.Info {
+	stop := proc.Stop{Grace: grace, Holders: s.Holders(), BeforeDeath: s.detach, BeforeSignal: s.BeforeSignal, Targets: func() []proc.Info {
 		return slices.DeleteFunc(s.Tree.Members(), func(member proc.Info) bool { return !chosen(member) })
 	}}
 	if began := time.Now(); grace > 0 {
 		stop.Overdue = func(ids []proc.ID) {
-			s.voice.Say("warning: %s was still running %s after TERM, and gets KILL; if it was saving, give it a longer --grace",
+			s.voice.Say("warning: %s was still running %s after the stop began, and gets KILL; if it was saving, give it a longer --grace",
 				Describe(ids), units.Duration(time.Since(began)))
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"vramrun/internal/cli"
 	"vramrun/internal/job"
 	"vramrun/internal/ledger"
+	"vramrun/internal/proc"
 	"vramrun/internal/report"
 	"vramrun/internal/stop"
 	"vramrun/internal/voice"
@@ -20,13 +21,11 @@ import (
 // runChore runs a command with no GPU, no options and no entry in the ledger. It writes to the socket once the
 // command has started, and leaves its result in the file. Without a result, the batch tries again.
 func runChore(command []string, grace time.Duration) launch.Status {
-	socket := os.NewFile(uintptr(keepFromCommand(SocketFD)), "batch")
-	keepFromCommand(LockFD)
-	file := journal.NewResultFile(os.NewFile(uintptr(keepFromCommand(ResultFD)), "result"))
+	socket, file := os.NewFile(SocketFD, "batch"), journal.NewResultFile(os.NewFile(ResultFD, "result"))
 	v := voice.New(os.Stderr, voice.Normal)
 	defer v.Flush()
 	supervisor, env := launch.NewSupervisor(), launch.Env(os.Environ()).Without(cli.PrivateVariables()...)
-	stopper := stop.New(supervisor, env, 0, v)
+	stopper := stop.New(proc.NewTree(stop.IsSpared), supervisor, env, 0, v)
 
 	result := job.Result{Spec: job.Spec{ID: ledger.NewID()}, Began: time.Now(), Outcome: report.Finished}
 	result.Spec.Name, result.Spec.Command = command[0], command

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/cli"
 	"vramrun/internal/gpu"
@@ -24,6 +22,9 @@ import (
 func IsLine() bool {
 	return os.Getenv(SocketVariable) != "" || os.Getenv(FilesVariable) != "" || os.Getenv(ProbeVariable) != "" || os.Getenv(ChoreVariable) != ""
 }
+
+// IsJob reports whether it is a line that runs its command under a keeper.
+func IsJob() bool { return os.Getenv(ProbeVariable) == "" && os.Getenv(ChoreVariable) == "" }
 
 // Run is a line's vramrun: an ordinary job, with the batch's settings and an observer that reports to the batch.
 func Run() launch.Status {
@@ -53,19 +54,16 @@ func Run() launch.Status {
 	if files != "" {
 		return job.Run(context.Background(), options, usage, v, fileObserver(files, v))
 	}
-	socket := os.NewFile(uintptr(keepFromCommand(SocketFD)), "batch")
-	keepFromCommand(LockFD)
-	result := journal.NewResultFile(os.NewFile(uintptr(keepFromCommand(ResultFD)), "result"))
-	gpu.Prestart() // the lines' drivers start side by side, while each waits for its turn
+	keeper := launch.Attached()
+	for _, fd := range []int{SocketFD, LockFD, ResultFD} {
+		keeper.Retain(fd, true)
+	}
+	socket, result := os.NewFile(SocketFD, "batch"), journal.NewResultFile(os.NewFile(ResultFD, "result"))
+	if keeper.Lost() == nil {
+		gpu.Prestart() // the lines' drivers start side by side, while each waits for its turn
+	}
 	ctx, observer := socketObserver(socket, batchPID, result, v)
 	return job.Run(ctx, options, usage, v, observer)
-}
-
-// keepFromCommand hides an inherited descriptor from the command, and returns a copy that outlasts the command's start.
-func keepFromCommand(fd int) int {
-	unix.CloseOnExec(fd)
-	copied, _ := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, ResultFD+1) // -1 makes no file
-	return copied
 }
 
 // fileObserver leaves files whose paths begin with stem.

@@ -43,7 +43,7 @@ func newCalendar(s *Snapshot, end func(*ledger.Entry) time.Duration) calendar {
 // has no limit, is past it, or has lost the vramrun that holds it to it: that may end at any moment, or be stopped or unkillable.
 func (s *Snapshot) timeLeft(job *ledger.Entry) (time.Duration, bool) {
 	left := min(job.EndsBy.Sub(s.Now), never) + exitTime
-	return left, !job.EndsBy.IsZero() && left > 0 && len(job.Survivors) == 0
+	return left, !job.EndsBy.IsZero() && left > 0
 }
 
 // atLatest is when a job is sure to have gone.

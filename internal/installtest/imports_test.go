@@ -1,4 +1,4 @@
-package main
+package installtest
 
 import (
 	"os/exec"
@@ -12,14 +12,14 @@ var layers = [][]string{
 	{"fileutil"},
 	{"launch", "proc", "units", "voice"},
 	{"gpu", "ledger", "history", "report", "usage"},
-	{"select", "watch", "guard", "mps", "standby", "notify", "detach"},
+	{"select", "watch", "guard", "mps", "notify", "detach"},
 	{"cli", "stop", "baseline"},
 	{"job"},
 	{"batch", "selftest", "status", "cancel", "lookback"},
 }
 
 func TestNoImportRunsUpwards(t *testing.T) {
-	listing, err := exec.Command("go", "list", "-deps", "-f", `{{if not .Standard}}{{.ImportPath}} {{join .Imports " "}}{{end}}`, ".").Output()
+	listing, err := exec.Command("go", "list", "-deps", "-f", `{{if not .Standard}}{{.ImportPath}} {{join .Imports " "}}{{end}}`, "vramrun").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
