@@ -35,6 +35,8 @@ type Booking struct {
 	Waited  time.Duration
 
 	driver *gpu.Driver
+	// ceilingIsBooked is set if one percentage gave both. It books a little less than it says, and the ceiling follows.
+	ceilingIsBooked bool
 	// joinedQueue is set even if the wait was too short to be spoken of.
 	joinedQueue bool
 	// daemon is nil without --mps, and lease unless vramrun runs that daemon.
@@ -43,7 +45,12 @@ type Booking struct {
 }
 
 // ceilingOn is in bytes, and 0 for none.
-func (b Booking) ceilingOn(share selector.Share) int64 { return b.Ceiling.Of(share.Memory.Usable) }
+func (b Booking) ceilingOn(share selector.Share) int64 {
+	if b.ceilingIsBooked && !share.Whole {
+		return share.Booked
+	}
+	return b.Ceiling.Of(share.Memory.Usable)
+}
 
 // acquire waits for the job's GPUs. The Booking must be released even after an error.
 func (r runner) acquire(ctx context.Context, spec Spec) (booking Booking, err error) {
@@ -57,6 +64,7 @@ func (r runner) acquire(ctx context.Context, spec Spec) (booking Booking, err er
 		var plan mpsPlan
 		booking, plan, err = r.selectGPUs(ctx, spec, ask)
 		booking.Waited, booking.Ceiling = time.Since(began), r.ceiling(spec, booking.Shares)
+		booking.ceilingIsBooked = booking.Ceiling.Percent > 0 && booking.Ceiling == spec.Mem
 		if err == nil && spec.MPS {
 			booking.daemon, booking.lease, err = r.joinMPS(ctx, spec, booking, plan)
 		}

@@ -187,6 +187,11 @@ func (r runner) warnUnpublished(err error) {
 func (m *monitor) guard(sample watch.Sample) {
 	for _, usage := range sample.GPUs {
 		limit := m.booking.Ceiling.Of(usage.Memory.Usable)
+		for _, share := range m.booking.Shares {
+			if share.UUID == usage.Device.UUID {
+				limit = m.booking.ceilingOn(share)
+			}
+		}
 		sizeUnknown := usage.Memory.Usable == 0 && m.booking.Ceiling.Percent > 0
 		if usage.Stale || limit == 0 || sizeUnknown {
 			continue
