@@ -263,6 +263,8 @@ static void hear_of_exec(void)
 	k->command = 0, command_status = -1;
 }
 
+static void reap(void);
+
 static void obey(struct launch_message message, int fd)
 {
 	switch (message.kind) {
@@ -289,14 +291,13 @@ static void obey(struct launch_message message, int fd)
 	case LAUNCH_PING:
 		tell(LAUNCH_PONG, message.a, 0);
 		break;
+	case LAUNCH_RESTORE:
+		reap(); // a zombie keeps its group alive
+		keeper_restore_terminal();
+		break;
 	case LAUNCH_FINISH:
 		final_status = message.a;
-		if (message.b & LAUNCH_KILLED) {
-			for (int pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;) // a zombie keeps its group alive
-				keeper_witness = pid == keeper_witness ? 0 : keeper_witness;
-			keeper_restore_terminal();
-		}
-		if (message.b & LAUNCH_STAYING)
+		if (message.b)
 			end_as(final_status);
 	}
 	close(fd);

@@ -52,7 +52,8 @@ enum launch_kind {
 	LAUNCH_START,   // run the command in this file, with a time limit of a ms and a grace of b
 	LAUNCH_SIGNAL,  // send signal a to the command
 	LAUNCH_SUCCESS, // with no watcher, exit with a if the command succeeds
-	LAUNCH_FINISH,  // end with wait status a; b has LAUNCH_STAYING and LAUNCH_KILLED
+	LAUNCH_RESTORE, // put the terminal right, since the job has been killed
+	LAUNCH_FINISH,  // end with wait status a: at once if b, and otherwise after me
 	// From the keeper.
 	LAUNCH_STARTED,   // a is the command's PID or minus errno, and b the witness's
 	LAUNCH_ENDED,     // with wait status a; b has the signals that came for it
@@ -61,7 +62,6 @@ enum launch_kind {
 	LAUNCH_PING,
 	LAUNCH_PONG,
 };
-enum { LAUNCH_STAYING = 1, LAUNCH_KILLED = 2 };
 enum { LAUNCH_SLOTS = 4, LAUNCH_NONE_LOST = -1, LAUNCH_LOST_IN_SILENCE = -2 };
 
 // A watcher is forked from the keeper, so it finds this as it was then.

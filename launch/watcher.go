@@ -43,9 +43,7 @@ type Keeper struct {
 	gone         chan struct{}
 	// retained has each one's inode.
 	retained map[int]uint64
-	// flags go with our last word.
-	flags int64
-	left  sync.Once
+	left     sync.Once
 }
 
 // attached is nil unless this program is a watcher.
@@ -297,8 +295,8 @@ func release(fds []int) {
 	_ = unix.Close(null)
 }
 
-// RestoreTerminal is called if the job has been stopped. The keeper then puts the terminal right as it ends.
-func (k *Keeper) RestoreTerminal() { k.flags |= C.LAUNCH_KILLED }
+// RestoreTerminal is called when the job has been stopped, and can't put the terminal's modes back itself.
+func (k *Keeper) RestoreTerminal() { k.tell(C.LAUNCH_RESTORE, 0, 0, nil) }
 
 // Leave has the keeper end with this status, while this program stays. It lets go of all that a caller might wait on. A log file stays its stderr.
 func (k *Keeper) Leave(status Status) {
@@ -313,14 +311,13 @@ func (k *Keeper) Leave(status Status) {
 		fds = append(fds, unix.Stderr)
 	}
 	release(fds)
-	k.flags |= C.LAUNCH_STAYING
-	k.finish(status)
+	k.finish(status, 1)
 }
 
-func (k *Keeper) finish(status Status) {
+func (k *Keeper) finish(status Status, staying int64) {
 	wait := int64(status.Signal)
 	if wait == 0 {
 		wait = int64(status.Code) << 8
 	}
-	k.left.Do(func() { k.tell(C.LAUNCH_FINISH, wait, k.flags, nil) })
+	k.left.Do(func() { k.tell(C.LAUNCH_FINISH, wait, staying, nil) })
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -50,9 +51,9 @@ func TestALaunchListsOnlyTheGPUThatItGets(t *testing.T) {
 		status, _ := m.Command("vramrun", "--status").Output() // an error shows no job
 		return strings.Count(string(status), "8.3 GiB of 10") == 8
 	})
-	launch := m.Command("vramrun", "-m", "1G", "--interval", "1h", "true")
-	calls := callsDuring(t, m, func() { must(t, launch.Run()) })
-	if got := lists(calls, launch.Process.Pid); got != 1 {
+	calls := callsDuring(t, m, func() { must(t, m.Command("vramrun", "-m", "1G", "--interval", "1h", "true").Run()) })
+	launch := calls[slices.IndexFunc(calls, func(c call) bool { return strings.Contains(c.function, "Init") })]
+	if got := lists(calls, launch.pid); got != 1 {
 		t.Errorf("it asked for %d lists, want 1", got)
 	}
 }
@@ -78,7 +79,7 @@ func TestAWatcherSeldomLists(t *testing.T) {
 				took = time.Since(began)
 			})
 			// The budget allows a burst, and then about one a second.
-			if got, most := lists(calls, job.Process.Pid), 9+int(1.2*took.Seconds()); got > most {
+			if got, most := lists(calls, simtest.WatcherOf(job.Process.Pid)), 9+int(1.2*took.Seconds()); got > most {
 				t.Errorf("%d lists in %d samples, want at most %d", got, samples, most)
 			}
 		})
@@ -100,7 +101,7 @@ func TestAWaiterBehindThePollersLeavesTheDriverAlone(t *testing.T) {
 	for _, c := range calls {
 		asked[c.pid] = true
 	}
-	if !asked[queue[1].Process.Pid] || asked[queue[4].Process.Pid] || asked[queue[5].Process.Pid] {
-		t.Errorf("pids %v called the driver; want the first waiter, %d, and neither of the last two", asked, queue[1].Process.Pid)
+	if !asked[simtest.WatcherOf(queue[1].Process.Pid)] || asked[simtest.WatcherOf(queue[4].Process.Pid)] || asked[simtest.WatcherOf(queue[5].Process.Pid)] {
+		t.Errorf("pids %v called the driver; want the first waiter, %d, and neither of the last two", asked, simtest.WatcherOf(queue[1].Process.Pid))
 	}
 }

@@ -119,6 +119,7 @@ func (e *execution) await(ctx context.Context) Result {
 	})
 	if result.stopped = (stopper.cause() != stopCause{}); result.stopped {
 		e.keeper.RestoreTerminal()
+		e.keeperIsAwake() // once it answers, the last lines can be read
 	}
 	result.survived = e.survivors != nil
 	result, why := judge(e.compareWithBaseline(result), stopper.cause())

@@ -177,22 +177,20 @@ func (i interruption) Error() string { return "interrupted by " + i.signal.Strin
 // ends. It then returns that interruption, whatever work did.
 func (r runner) interruptibly(parent context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
-	listening := make(chan struct{})
+	heard := make(chan error, 1)
 	go func() {
-		defer close(listening)
+		var cause error
 		select {
 		case signal := <-r.keeper.Interrupted():
-			cancel(interruption{signal: signal})
+			cause = interruption{signal: signal}
 		case <-parent.Done():
-			cancel(interruption{signal: syscall.SIGTERM, cancelled: errors.Is(context.Cause(parent), ErrCancelled)})
+			cause = interruption{signal: syscall.SIGTERM, cancelled: errors.Is(context.Cause(parent), ErrCancelled)}
 		case <-ctx.Done():
 		}
+		cancel(cause)
+		heard <- cause // not through ctx, which the end of work may have ended first
 	}()
 	err := work(ctx)
 	cancel(nil)
-	<-listening
-	if cause := context.Cause(ctx); errors.As(cause, new(interruption)) {
-		return cause
-	}
-	return err
+	return cmp.Or(<-heard, err)
 }

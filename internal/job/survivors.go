@@ -103,9 +103,9 @@ func (e *execution) findSurvivors(result Result, cutShort bool) {
 	}
 	s := &survivors{stopper: e.stopper, awaited: cutShort || !isUse(result.highestPeak()), blind: result.unmeasured, until: time.Now().Add(longestAbsence)}
 	if result.killed {
+		s.Tree.Members() // first, so that a process whose parent is ending is seen in one of the two
 		s.unproven = bareOrphans()
 	}
-	// After a kill, the next job may be asking already.
 	for deadline := time.Now().Add(followTime); s.look(); time.Sleep(followTime / 100) {
 		if time.Now().After(deadline) {
 			e.survivors = s

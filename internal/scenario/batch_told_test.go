@@ -144,10 +144,7 @@ func TestALineThatEndedBeforeItsStopHasSucceeded(t *testing.T) {
 			m.Touch("go")
 			simtest.Await(t, "the command's end", func() bool { info, err := proc.Stat(command); return err != nil || info.Ended() })
 			cancel := begin(t, m.Command("vramrun", "--cancel", target))
-			if _ = cancel.Wait(); target == "jobs.txt:1" { // only a batch wakes it
-				signalPID(t, parent, syscall.SIGCONT)
-			}
-			_ = batch.Wait() // the journal tells
+			_, _ = cancel.Wait(), batch.Wait() // the journal tells
 			if got := recorded(t, m)[1]; got != journal.Succeeded {
 				t.Errorf("the line is %s:\n%s%s", got, &batch.output, &cancel.output)
 			}

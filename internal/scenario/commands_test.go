@@ -226,20 +226,10 @@ func expectAlive(ts *testscript.TestScript, pid string, want bool) {
 	}
 }
 
-// watcherOf returns the PID of a keeper's watcher, or 0 if it has none.
-func watcherOf(keeper int) int {
-	for _, child := range proc.Children(keeper) {
-		if info, err := proc.Stat(child); err == nil && info.Name == "vram-watcher" && !info.Ended() {
-			return child
-		}
-	}
-	return 0
-}
-
 // loadWatcher sets $watcher to the PID of a keeper's watcher.
 func loadWatcher(ts *testscript.TestScript, args []string) {
 	keeper, err := strconv.Atoi(args[0])
 	ts.Check(err)
-	poll(ts, "a watcher", func() bool { return watcherOf(keeper) != 0 })
-	ts.Setenv("watcher", strconv.Itoa(watcherOf(keeper)))
+	poll(ts, "a watcher", func() bool { return simtest.WatcherOf(keeper) != 0 })
+	ts.Setenv("watcher", strconv.Itoa(simtest.WatcherOf(keeper)))
 }

@@ -119,10 +119,11 @@ func TestAnUnfinishedClaimOrSilentWaiterExpires(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		touch(time.Now().Add(time.Hour))
-		expectStatus(t, m, 75, "-m", "10G", "-w", "0", "true")
-		touch(time.Now().Add(-time.Minute))
-		expectStatus(t, m, 0, "-m", "10G", "-w", "0", "true")
+		// A heartbeat from the future was given before the clock was put back.
+		for age, status := range map[time.Duration]int{-2 * time.Second: 75, time.Minute: 0, -time.Hour: 0} {
+			touch(time.Now().Add(-age))
+			expectStatus(t, m, status, "-m", "10G", "-w", "0", "true")
+		}
 	}
 }
 
@@ -132,7 +133,7 @@ func TestAnExpiredReservationLetsOthersPass(t *testing.T) {
 	notebook := begin(t, m.Command("vramrun", "-m", "10G", "gpujob", "touch", "up", "await", "go"))
 	m.AwaitFile("up")
 	path := forge(t, m, ledger.Record{State: ledger.Waiting, Candidates: wholeGPU0, Arrived: time.Now(), Progress: time.Now().Add(-31 * time.Minute)})
-	if err := os.Chtimes(path, time.Now(), time.Now().Add(time.Hour)); err != nil { // never silent
+	if err := os.Chtimes(path, time.Now(), time.Now().Add(5*time.Second)); err != nil { // not silent for as long as can be
 		t.Fatal(err)
 	}
 	expectStatus(t, m, 0, "-m", "10G", "-w", "0", "true")

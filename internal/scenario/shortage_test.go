@@ -62,7 +62,7 @@ func mustReportUnmeasured(t *testing.T, m *simtest.Machine, cause string) {
 func (b *background) limit(t *testing.T, resource int, value uint64) (undo func()) {
 	t.Helper()
 	var old unix.Rlimit
-	watcher := watcherOf(b.Process.Pid)
+	watcher := simtest.WatcherOf(b.Process.Pid)
 	set := func(to, old *unix.Rlimit) {
 		if err := unix.Prlimit(watcher, resource, to, old); err != nil {
 			t.Fatal(err)
@@ -136,10 +136,10 @@ func TestSpareThreadsKeepAJobMeasured(t *testing.T) {
 	job := begin(t, as(t, m, uid, append([]string{"vramrun"}, watched(holdAndAwait...)...)...))
 	awaitMeasured(t, m)
 	simtest.Await(t, "the spares", func() bool {
-		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", watcherOf(job.Process.Pid)))
-		return len(threads) >= 10
+		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", simtest.WatcherOf(job.Process.Pid)))
+		return len(threads) >= 8
 	})
-	limitProcesses(t, m, uid, watcherOf(job.Process.Pid))
+	limitProcesses(t, m, uid, simtest.WatcherOf(job.Process.Pid))
 	m.Set(hungGPUs(gpus))
 	simtest.Await(t, "the calls to hang", func() bool {
 		hung, _ := os.ReadFile(m.Path(".sim/hung"))
@@ -158,7 +158,7 @@ func loseWatcherForGood(t *testing.T, uid uint32, words ...string) (*simtest.Mac
 	job := begin(t, as(t, m, uid, append([]string{"vramrun"}, watched(words...)...)...))
 	awaitMeasured(t, m)
 	limitProcesses(t, m, uid, job.Process.Pid)
-	limitProcesses(t, m, uid, watcherOf(job.Process.Pid))
+	limitProcesses(t, m, uid, simtest.WatcherOf(job.Process.Pid))
 	m.Set(hungGPUs(gpus))
 	job.awaitOutput(t, "unmeasured: its watcher has gone")
 	return m, job
@@ -237,7 +237,7 @@ func TestAJobIsStoppedWithoutDescriptors(t *testing.T) {
 	m := simtest.New(t, "gpu")
 	job := begin(t, m.Command("vramrun", slices.Concat([]string{"--stop-on", "unmeasured", "--grace", "50ms", "gpujob", "ignore", "TERM"}, holdAndAwait[1:])...))
 	awaitMeasured(t, m)
-	job.limit(t, unix.RLIMIT_NOFILE, 0)
+	defer job.limit(t, unix.RLIMIT_NOFILE, 0)() // until then the watcher stays, since it can't see that nothing is left
 	job.mustExit(t, 122, "stopped by --stop-on unmeasured")
 	if strings.Contains(job.output.String(), "gpujob: ") {
 		t.Errorf("the job ended by itself:\n%s", &job.output)

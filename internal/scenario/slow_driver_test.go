@@ -108,7 +108,7 @@ func TestAWaiterInsideASlowCallKeepsItsPlace(t *testing.T) {
 	m.Set("gpu hang=nvmlDeviceGetMemoryInfo\ngpu")
 	simtest.Await(t, "the waiter's call to hang", func() bool {
 		hung, _ := os.ReadFile(filepath.Join(m.SimDir, "hung")) // it appears with the first
-		return bytes.Contains(hung, fmt.Append(nil, waiter.Process.Pid, " "))
+		return bytes.Contains(hung, fmt.Append(nil, simtest.WatcherOf(waiter.Process.Pid), " "))
 	})
 	// Others allow a waiter six seconds without a sign of life.
 	hungAt := time.Now()

@@ -119,7 +119,7 @@ func inhabitants(m *simtest.Machine) []string {
 }
 
 func descriptors(b *background) int {
-	open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", b.Process.Pid))
+	open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", simtest.WatcherOf(b.Process.Pid)))
 	return len(open)
 }
 

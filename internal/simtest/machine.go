@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"vramrun/internal/proc"
 )
 
 // Driver selects the NVML symbols of one driver release.
@@ -179,4 +181,14 @@ func Await(tb testing.TB, what string, happened func() bool) {
 		}
 		time.Sleep(pause)
 	}
+}
+
+// WatcherOf returns the PID of a keeper's watcher, or 0 if it has none.
+func WatcherOf(keeper int) int {
+	for _, child := range proc.Children(keeper) {
+		if info, err := proc.Stat(child); err == nil && info.Name == "vram-watcher" && !info.Ended() {
+			return child
+		}
+	}
+	return 0
 }

@@ -30,7 +30,7 @@ struct device {
 	uint64_t memory, reserved, context, overhead, rounding;
 	int64_t pending_frees, managed_listed;
 	int64_t speed, numa, minor, mode, persistence, mig, unified, capability;
-	int64_t display, recovery, remap, retirement, ecc_errors;
+	int64_t display, recovery, remap, ecc_errors;
 	int64_t handle_error, error, hang_after;
 	int64_t process_memory, process_lists, process_utilization, ghosts, accounting;
 	int64_t utilization, temperature, fan, power, power_limit, pstate;

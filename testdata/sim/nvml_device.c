@@ -242,8 +242,6 @@ EXPORT int nvmlDeviceGetRemappedRows(nvml_handle handle, unsigned *corrected, un
 	return NVML_SUCCESS;
 }
 
-// A card either remaps rows or retires pages.
-FIGURE(nvmlDeviceGetRetiredPagesPendingStatus, c.d->remap == UNSUPPORTED ? c.d->retirement : UNSUPPORTED, 1)
 
 EXPORT int nvmlDeviceGetTotalEccErrors(nvml_handle handle, int kind, int counter, unsigned long long *count) {
 	DEVICE_CALL(handle);

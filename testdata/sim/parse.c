@@ -91,7 +91,6 @@ static const struct key device_keys[] = {
 	 (const struct choice[]){{"none", 0}, {"reset", 1}, {"reboot", 2}, {"drain-p2p", 3}, {"drain-and-reset", 4}, {"unsupported", UNSUPPORTED}, {0}}},
 	{"remap", DEVICE(remap), CHOICE,
 	 (const struct choice[]){{"none", 0}, {"pending", REMAP_PENDING}, {"failed", REMAP_FAILED}, {"unsupported", UNSUPPORTED}, {0}}},
-	{"retirement", DEVICE(retirement), CHOICE, (const struct choice[]){{"none", 0}, {"pending", 1}, {"unsupported", UNSUPPORTED}, {0}}},
 	{"ecc-errors", DEVICE(ecc_errors), NUMBER, or_unsupported},
 	{"unified", DEVICE(unified), CHOICE, on_off},
 	{"handle-error", DEVICE(handle_error), CHOICE, errors},
