@@ -79,7 +79,7 @@ func TestAWatcherSeldomLists(t *testing.T) {
 				took = time.Since(began)
 			})
 			// The budget allows a burst, and then about one a second.
-			if got, most := lists(calls, simtest.WatcherOf(job.Process.Pid)), 9+int(1.2*took.Seconds()); got > most {
+			if got, most := lists(calls, job.watcher()), 9+int(1.2*took.Seconds()); got > most {
 				t.Errorf("%d lists in %d samples, want at most %d", got, samples, most)
 			}
 		})
@@ -101,7 +101,7 @@ func TestAWaiterBehindThePollersLeavesTheDriverAlone(t *testing.T) {
 	for _, c := range calls {
 		asked[c.pid] = true
 	}
-	if !asked[simtest.WatcherOf(queue[1].Process.Pid)] || asked[simtest.WatcherOf(queue[4].Process.Pid)] || asked[simtest.WatcherOf(queue[5].Process.Pid)] {
-		t.Errorf("pids %v called the driver; want the first waiter, %d, and neither of the last two", asked, simtest.WatcherOf(queue[1].Process.Pid))
+	if !asked[queue[1].watcher()] || asked[queue[4].watcher()] || asked[queue[5].watcher()] {
+		t.Errorf("pids %v called the driver; want the first waiter, %d, and neither of the last two", asked, queue[1].watcher())
 	}
 }

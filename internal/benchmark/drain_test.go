@@ -2,8 +2,6 @@ package benchmark
 
 import (
 	"fmt"
-	"os"
-	"strings"
 	"testing"
 	"time"
 )
@@ -41,16 +39,7 @@ func measureLongQueue(b *testing.B, count int, window time.Duration, size func(i
 }
 
 // shareMiB is the PSS: the process's own memory, and its part of what it shares.
-func (r *running) shareMiB(tb testing.TB) float64 {
-	tb.Helper()
-	rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", r.Process.Pid))
-	must(tb, err)
-	_, after, _ := strings.Cut(string(rollup), "Pss:")
-	var kib float64
-	_, err = fmt.Sscan(after, &kib)
-	must(tb, err)
-	return kib / 1024
-}
+func (r *running) shareMiB(tb testing.TB) float64 { return r.sumMiB(tb, "smaps_rollup", "Pss:") }
 
 func BenchmarkLongQueue(b *testing.B) {
 	for name, size := range map[string]func(int) string{

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"vramrun/internal/proc"
 	"vramrun/internal/simtest"
 )
 
@@ -83,11 +84,25 @@ func expect(tb testing.TB, stream *bufio.Reader, text string) {
 	}
 }
 
+func (r *running) watcher() int { return simtest.WatcherOf(r.Process.Pid) }
+
+// own are vramrun's processes: the keeper, and its children but for the command.
+func (r *running) own() []int {
+	return append(slices.DeleteFunc(proc.Children(r.Process.Pid), func(pid int) bool {
+		info, _ := proc.Stat(pid) // one that has ended has no name
+		return !info.IsVramruns()
+	}), r.Process.Pid)
+}
+
 // cpu is the time that vramrun's own threads have run, the simulated driver's share included.
 func cpu(tb testing.TB, all ...*running) (total time.Duration) {
 	tb.Helper()
 	for _, r := range all {
-		files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", r.Process.Pid))
+		var files []string
+		for _, pid := range r.own() {
+			threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+			files = append(files, threads...)
+		}
 		for _, file := range files {
 			text, err := os.ReadFile(file)
 			must(tb, err)
@@ -103,16 +118,22 @@ func cpu(tb testing.TB, all ...*running) (total time.Duration) {
 	return total
 }
 
-func (r *running) peakMiB(tb testing.TB) float64 {
+// sumMiB adds up a figure in kB that each of vramrun's processes has in this file of /proc.
+func (r *running) sumMiB(tb testing.TB, file, label string) (mib float64) {
 	tb.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.Process.Pid))
-	must(tb, err)
-	_, after, _ := strings.Cut(string(status), "VmHWM:")
-	var kib float64
-	_, err = fmt.Sscan(after, &kib)
-	must(tb, err)
-	return kib / 1024
+	for _, pid := range r.own() {
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+		must(tb, err)
+		_, after, _ := strings.Cut(string(text), label)
+		var kib float64
+		_, err = fmt.Sscan(after, &kib)
+		must(tb, err)
+		mib += kib / 1024
+	}
+	return mib
 }
+
+func (r *running) peakMiB(tb testing.TB) float64 { return r.sumMiB(tb, "status", "VmHWM:") }
 
 // call is a line of the simulator's log of NVML calls.
 type call struct {

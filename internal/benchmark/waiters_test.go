@@ -24,7 +24,7 @@ func measureQueue(b *testing.B, count int) queueCost {
 	for range count {
 		waiter := start(b, m, "-m 60G cat")
 		expect(b, waiter.stderr, "waiting for")
-		waiters, isWaiter[waiter.Process.Pid] = append(waiters, waiter), true
+		waiters, isWaiter[waiter.watcher()] = append(waiters, waiter), true
 	}
 	time.Sleep(5 * time.Second)
 

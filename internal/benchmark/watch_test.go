@@ -39,8 +39,8 @@ func benchmarkWatching(b *testing.B, strangers int) {
 		for _, c := range callsDuring(b, m, func() { time.Sleep(window / 2) }) {
 			calls[c.pid] += 2 / window.Seconds()
 		}
-		b.ReportMetric(calls[plain.Process.Pid], "calls/s")
-		b.ReportMetric(calls[limited.Process.Pid], "calls/s-limited")
+		b.ReportMetric(calls[plain.watcher()], "calls/s")
+		b.ReportMetric(calls[limited.watcher()], "calls/s-limited")
 		b.ReportMetric(max(plain.peakMiB(b), limited.peakMiB(b)), "MiB")
 	}
 }
