@@ -16,13 +16,12 @@ import (
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/link"
-	"vramrun/internal/batch/tasks"
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
 	"vramrun/launch"
 )
 
-// attempt is one run of a line on this machine: a vramrun process, and our end of its socket.
+// attempt is one run of a line or a chore on this machine: a vramrun process, and our end of its socket.
 type attempt struct {
 	line    *line
 	log     string
@@ -33,6 +32,8 @@ type attempt struct {
 	avoid    []string
 	before   journal.Record
 	launched time.Time
+	// probe is nil unless a failure of its command may yet be put down to the driver.
+	probe func(uuids []string) string
 	// driverFault is one that another line met while this one's command ran.
 	driverFault error
 	// lesson is nil unless its size is a guess from the lines like it. That is 0 for a whole GPU.
@@ -65,28 +66,30 @@ type news struct {
 	link.Message
 }
 
-func (r *local) launch(l *line) (*attempt, error) {
-	if err := tasks.Check(firstThreads + moreThreads*len(r.live)); err != nil {
-		return nil, err
-	}
-	log, name, err := r.logs.create(l)
+// name is that of the files that are the attempt's alone.
+func (a *attempt) name() string {
+	return journal.Record{Key: a.line.key, Log: a.log, Chore: a.line.minor}.Attempt()
+}
+
+// launch starts the attempt's vramrun, which then waits for a permit.
+func (b *batch) launch(a *attempt) error {
+	log, name, err := b.logs.create(a.line)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer log.Close()
-	a := &attempt{line: l, log: name, avoid: r.gpus.avoid(l, time.Now()), before: l.last, launched: time.Now()}
-	r.guessSize(a)
-	if a.process, a.socket, err = r.spawn(a, log); err != nil {
-		r.logs.discard(name)
-		r.logs.discardResult(name)
-		return nil, err
+	a.log, a.before, a.launched = name, a.line.last, time.Now()
+	if err := b.spawn(a, log); err != nil {
+		b.logs.discard(name)
+		b.logs.tidy(a)
+		return err
 	}
-	go r.listen(a, l.excused < mostExcuses)
-	return a, nil
+	go b.listen(a)
+	return nil
 }
 
 // listen passes the attempt's messages to the loop. If its command has failed, the last may bring an excuse.
-func (r *local) listen(a *attempt, excusable bool) {
+func (b *batch) listen(a *attempt) {
 	var last link.Message
 	for reader := bufio.NewReader(a.socket); ; {
 		var message link.Message
@@ -95,15 +98,15 @@ func (r *local) listen(a *attempt, excusable bool) {
 		}
 		// A booked line says nothing more until it is let start, unless it has given up.
 		if last = message; message.Stage != link.Booked || reader.Buffered() == 0 {
-			r.news <- news{a, message}
+			b.news <- news{a, message}
 		}
 	}
 	<-a.process.Done()
 	final := news{attempt: a}
-	if excusable && last.Stage == link.Ended && !last.Stopped && failedOffGPU(last.Job) {
-		final.Fault = r.probe(uuidsOf(last.Job))
+	if a.probe != nil && last.Stage == link.Ended && !last.Stopped && failedOffGPU(last.Job) {
+		final.Fault = a.probe(uuidsOf(last.Job))
 	}
-	r.news <- final
+	b.news <- final
 }
 
 func (a *attempt) hear(message link.Message) {
@@ -116,58 +119,50 @@ func (a *attempt) hear(message link.Message) {
 	}
 }
 
-// spawn starts the line's vramrun. Detached, it can't hang on the terminal, and outlives a kill of our group for long enough to clean up.
-func (r *local) spawn(a *attempt, log *os.File) (*launch.Process, *os.File, error) {
-	if err := r.writeSetup(a.line, a.log); err != nil {
-		return nil, nil, err
+// spawn starts the attempt's vramrun. Detached, it can't hang on the terminal, and outlives a kill of our group for long enough to clean up.
+func (b *batch) spawn(a *attempt, log *os.File) error {
+	if err := b.writeSetup(a.line, a.name()); err != nil {
+		return err
 	}
-	files, socket, err := r.logs.descriptors(a.log, log)
+	result, err := b.logs.reserveResult(a.name())
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	defer closeOwn(files)
-	env := r.environment(a.line, a.log).With(link.SocketVariable, strconv.Itoa(os.Getpid())).With(link.AvoidVariable, strings.Join(a.avoid, " "))
+	defer result.Close()
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return err
+	}
+	defer null.Close()
+	// Not blocking, so that neither side spends a thread on it.
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(ends[1]) }() // nothing is buffered
+	a.socket = os.NewFile(uintptr(ends[0]), "line")
+	command := launch.Command{Path: launch.OwnProgram(), Args: []string{"vramrun", b.label(a.line)}, Env: b.attemptEnvironment(a)}
+	descriptors := []int{int(null.Fd()), int(log.Fd()), int(log.Fd()), link.SocketFD: ends[1], link.LockFD: int(b.logs.lock.Fd()), link.ResultFD: int(result.Fd())}
+	a.process, err = b.supervisor.StartDetached(command, descriptors...)
+	return err
+}
+
+func (b *batch) attemptEnvironment(a *attempt) launch.Env {
+	if l := a.line; l.Chore {
+		return link.WithArguments(b.env.Assign(l.Variables), b.command(l, a.name())).With(link.ChoreVariable, b.options.Grace.String())
+	}
+	env := b.environment(a.line, a.log).With(link.SocketVariable, strconv.Itoa(os.Getpid())).With(link.AvoidVariable, strings.Join(a.avoid, " "))
 	if a.guess > 0 {
 		env = env.With(link.PeakVariable, fmt.Sprint(a.lesson.peak))
 	}
-	process, err := r.start(launch.Command{Path: launch.OwnProgram(), Args: []string{"vramrun", r.label(a.line)}, Env: env}, files...)
-	if err != nil {
-		_ = socket.Close() // it was never used
-		return nil, nil, err
-	}
-	return process, socket, nil
+	return env
 }
 
-func (r *local) start(command launch.Command, files ...*os.File) (*launch.Process, error) {
-	descriptors := make([]int, len(files))
-	for i, file := range files {
-		descriptors[i] = int(file.Fd())
-	}
-	return r.supervisor.StartDetached(command, descriptors...)
-}
-
-// descriptors returns the files that an attempt's vramrun is given, in order, and our end of its socket.
-func (d *logs) descriptors(attempt string, log *os.File) (files []*os.File, socket *os.File, err error) {
-	files = []*os.File{1: log, 2: log, link.LockFD: d.lock, link.ResultFD: nil}
-	if files[link.ResultFD], err = d.reserveResult(attempt); err == nil {
-		files[0], err = os.Open(os.DevNull)
-	}
-	var ends [2]int
-	if err == nil {
-		// Not blocking, so that neither side spends a thread on it.
-		ends, err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	}
-	if err != nil {
-		closeOwn(files)
-		return nil, nil, err
-	}
-	files[link.SocketFD] = os.NewFile(uintptr(ends[1]), "batch")
-	return files, os.NewFile(uintptr(ends[0]), "line"), nil
-}
-
-// closeOwn closes the files that descriptors opened. Nothing is buffered.
-func closeOwn(files []*os.File) {
-	_, _, _ = files[0].Close(), files[link.SocketFD].Close(), files[link.ResultFD].Close()
+// tidy lets go of all but the log of an attempt that has been settled, or was never launched.
+func (d *logs) tidy(a *attempt) {
+	_ = a.socket.Close() // nothing is buffered
+	d.discardResult(a.name())
+	d.discardSetup(a.name())
 }
 
 // permit lets the line take its next step, and sets the flag that says so.
@@ -188,7 +183,7 @@ func (a *attempt) dismissWith(word byte) {
 }
 
 // result is the attempt's End record.
-func (r *local) result(a *attempt) (record journal.Record) {
+func (b *batch) result(a *attempt) (record journal.Record) {
 	switch exit := a.process.Status(); {
 	case a.stage == link.Ended:
 		record = journal.Verdict(a.job)
@@ -201,10 +196,10 @@ func (r *local) result(a *attempt) (record journal.Record) {
 	}
 	// A command that saves its state on TERM and exits with 0 has still not done its work.
 	if record.Status != journal.Cancelled && (a.stopped || a.dismissed && (record.Status != journal.Succeeded || record.Job == nil)) {
-		record = record.Stopped(r.interrupted == syscall.SIGHUP)
+		record = record.Stopped(b.interrupted == syscall.SIGHUP)
 	}
 	if a.stage != link.Ended {
-		if saved, found := r.logs.readResult(a.log); found {
+		if saved, found := b.logs.readResult(a.name()); found {
 			record = saved
 		}
 	}

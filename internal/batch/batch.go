@@ -11,11 +11,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 	"time"
-
-	"github.com/hashicorp/go-multierror"
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/cli"
@@ -39,9 +36,8 @@ const (
 type runner interface {
 	// check fails if a line could never run there. It returns the UUIDs of the GPUs that the line may use, if they are known.
 	check(job.Spec) (pool []string, err error)
-	// run takes over the signals, calls started, and returns when no line is running and no more will start.
-	// The channel has the signals that come after that.
-	run(started func()) <-chan syscall.Signal
+	// run returns when no line is running and no more will start.
+	run()
 }
 
 type batch struct {
@@ -56,6 +52,10 @@ type batch struct {
 	env    launch.Env
 	shell  string
 	runner runner
+	// supervisor and signals are nil until the plan is sound. Before that, a signal simply ends the batch.
+	supervisor *launch.Supervisor
+	signals    <-chan syscall.Signal
+	news       chan news
 	// These are what every line's spec starts from.
 	shared     []cli.Flag
 	inherited  cli.Layer
@@ -104,32 +104,28 @@ func Run(caller *detach.Caller, options cli.Options, usage error, v *voice.Voice
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stderr must not end the batch
 	b.notifier = notify.New(options.Notify, v)
 	b.watchForKill()
-	signals, err := b.run(usage)
-	if signals != nil {
-		b.conclude(signals, err)
+	err := b.plan(usage)
+	if err == nil {
+		err = b.run()
+		b.conclude(err)
 	}
 	if err != nil {
 		b.voice.Fail(err)
 	}
 	b.writeReport(err)
-	b.notifyEnd(signals, err)
+	b.notifyEnd(err)
 	b.voice.Flush()
 	return b.exitStatus(err)
 }
 
-// run returns the runner's signals, or nil if the batch failed before it had one running.
-func (b *batch) run(usage error) (<-chan syscall.Signal, error) {
-	// Even a usage error gets its report.
-	if err := multierror.Append(nil, usage, b.prepareOutputs()).ErrorOrNil(); err != nil {
-		return nil, err
-	}
-	if err := b.plan(); err != nil {
-		return nil, err
-	}
-	b.gate, b.chores = newGate(b.pending()), chores{live: map[*chore]bool{}, ended: make(chan *chore)}
+func (b *batch) run() error {
+	b.gate = newGate(b.pending())
 	defer b.enterLedger()()
 	b.recordBegin()
-	signals := b.runner.run(b.sayOpening)
+	b.supervisor = launch.NewSupervisor()
+	b.signals, b.news = b.supervisor.Interrupted(), make(chan news)
+	b.sayOpening()
+	b.runner.run()
 	if b.broken == nil && b.interrupted == 0 {
 		b.caller.Release(b.voice) // Slurm had nothing to run
 	}
@@ -139,12 +135,12 @@ func (b *batch) run(usage error) (<-chan syscall.Signal, error) {
 	if err := b.logs.close(); err != nil && b.broken == nil {
 		b.broken = fmt.Errorf("the journal is incomplete: %w", err)
 	}
-	return signals, cmp.Or(b.broken, b.stranded)
+	return cmp.Or(b.broken, b.stranded)
 }
 
 // conclude prints the table and the closing messages. A reader of stdout may take
 // its time, as a pager does, but holds up neither the report nor a signal.
-func (b *batch) conclude(signals <-chan syscall.Signal, failure error) {
+func (b *batch) conclude(failure error) {
 	defer b.sayClosing()
 	progress := make(chan struct{})
 	go b.printTable(progress)
@@ -155,8 +151,8 @@ func (b *batch) conclude(signals <-chan syscall.Signal, failure error) {
 			if !more {
 				return
 			}
-		case sig := <-signals:
-			if slices.Contains(stopSignals, sig) {
+		case sig := <-b.signals:
+			if launch.AsksToStop(sig) {
 				b.interrupted, overdue = cmp.Or(b.interrupted, sig), cmp.Or(overdue, time.After(stdoutTimeout))
 			}
 		case <-overdue:
@@ -186,9 +182,6 @@ func (b *batch) exitStatus(failure error) launch.Status {
 	}
 	return launch.Status{}
 }
-
-// isWarning is true of the signals that announce a time limit, and are the commands' to act on.
-func isWarning(sig syscall.Signal) bool { return sig == syscall.SIGUSR1 || sig == syscall.SIGUSR2 }
 
 // closed reports whether no more lines may start.
 func (b *batch) closed() bool { return b.halted || b.interrupted != 0 || b.broken != nil }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -84,16 +83,10 @@ func (c *cluster) check(spec job.Spec) (pool []string, err error) {
 	return nil, err
 }
 
-func (c *cluster) run(started func()) <-chan syscall.Signal {
-	ctx, interrupted := untilSignal()
-	c.chores.start = startHere
-	started()
-	c.follow(ctx, interrupted)
-	return interrupted
-}
-
-// follow submits the lines, and keeps their account until they are over or are left with Slurm.
-func (c *cluster) follow(ctx context.Context, interrupted <-chan syscall.Signal) {
+// run submits the lines, and keeps their account until they are over or are left with Slurm.
+func (c *cluster) run() {
+	ctx := c.untilSignal()
+	c.slurm.Supervisor = c.supervisor
 	c.adopt(ctx)
 	defer c.leave()
 	pause, asked := quickestAsk, time.Time{}
@@ -101,7 +94,7 @@ func (c *cluster) follow(ctx context.Context, interrupted <-chan syscall.Signal)
 	for {
 		if ctx.Err() != nil {
 			// The lines are on other machines, and need not end with a lost connection to this one.
-			if c.interrupted = <-interrupted; c.interrupted == syscall.SIGHUP {
+			if c.interrupted = <-c.signals; c.interrupted == syscall.SIGHUP {
 				c.voice.Announce("leaving the lines with Slurm; --resume picks them up")
 				return
 			}
@@ -121,7 +114,7 @@ func (c *cluster) follow(ctx context.Context, interrupted <-chan syscall.Signal)
 		if len(c.arrays) == 0 && (c.interrupted != 0 || !c.choresLeft()) && ctx.Err() == nil {
 			return
 		}
-		if c.interrupted != 0 && (time.Now().After(giveUp) || len(interrupted) > 0) {
+		if c.interrupted != 0 && (time.Now().After(giveUp) || len(c.signals) > 0) {
 			c.voice.Announce("not waiting for Slurm to end the tasks; --resume picks them up")
 			return
 		}
@@ -130,8 +123,8 @@ func (c *cluster) follow(ctx context.Context, interrupted <-chan syscall.Signal)
 		select {
 		case <-ctx.Done():
 			continue
-		case one := <-c.chores.ended:
-			c.settleChore(one)
+		case n := <-c.news:
+			c.hearChore(n)
 			if time.Since(asked) < pause {
 				continue
 			}
@@ -149,7 +142,7 @@ func (c *cluster) follow(ctx context.Context, interrupted <-chan syscall.Signal)
 
 func (c *cluster) leave() {
 	for c.dismissChores(); len(c.chores.live) > 0; {
-		c.settleChore(<-c.chores.ended)
+		c.hearChore(<-c.news)
 	}
 	for _, a := range c.arrays {
 		for _, t := range a.tasks {
@@ -158,33 +151,22 @@ func (c *cluster) leave() {
 	}
 }
 
-// untilSignal returns a context that the first fatal signal ends, and a channel of that signal and a later second one.
-func untilSignal() (context.Context, <-chan syscall.Signal) {
-	signals := make(chan os.Signal, 16)
-	for _, sig := range append([]syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2}, stopSignals...) {
-		if !signal.Ignored(sig) { // as under nohup
-			signal.Notify(signals, sig)
-		}
-	}
+// untilSignal returns a context that the first signal to stop ends. From then on, c.signals has neither warnings nor echoes.
+func (c *cluster) untilSignal() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
-	fatal := make(chan syscall.Signal, 2)
+	all, stops := c.signals, make(chan syscall.Signal, 2)
+	c.signals = stops
 	go func() {
-		defer cancel()
-		var first time.Time
-		for received := range signals {
-			switch sig := received.(syscall.Signal); {
-			case isWarning(sig):
-			case first.IsZero():
-				first = time.Now()
-				fatal <- sig
+		var last time.Time
+		for sig := range all {
+			if launch.AsksToStop(sig) && time.Since(last) > echoTime {
+				last = time.Now()
+				stops <- sig
 				cancel()
-			case time.Since(first) > echoTime:
-				fatal <- sig
-				return
 			}
 		}
 	}()
-	return ctx, fatal
+	return ctx
 }
 
 // cancel ends every task after a signal, and otherwise those that have not begun.
@@ -243,13 +225,4 @@ func (c *cluster) enqueue(l *line) {
 // gathering reports whether chores are about to let more lines through, which could share an array with those in the queue.
 func (c *cluster) gathering() bool {
 	return len(c.chores.live) > 0 && time.Since(c.chores.lastStart) < gatherTimeout && len(c.queue) < min(c.slurm.ArraySize, mostTasks)
-}
-
-// startHere runs a chore's vramrun on this machine.
-func startHere(command launch.Command, files ...*os.File) error {
-	process, err := os.StartProcess(command.Path, command.Args, &os.ProcAttr{Env: command.Env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
-	if err == nil {
-		go func() { _, _ = process.Wait() }() // its socket and its result file tell how it ended
-	}
-	return err
 }

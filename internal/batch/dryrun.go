@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hashicorp/go-multierror"
-
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/job"
 	"vramrun/internal/voice"
@@ -20,10 +18,7 @@ import (
 
 // dryRun plans the batch and prints the plan. It runs a script's set-up, and otherwise starts and writes nothing.
 func (b *batch) dryRun(usage error) launch.Status {
-	err := multierror.Append(nil, usage, b.prepareOutputs()).ErrorOrNil()
-	if err == nil {
-		err = b.plan()
-	}
+	err := b.plan(usage)
 	if err == nil {
 		b.voice.Flush()
 		if err = writeColumns(os.Stdout, planHeading, optionalColumns, b.planRows); err != nil {

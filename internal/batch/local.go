@@ -12,6 +12,7 @@ import (
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/link"
+	"vramrun/internal/batch/tasks"
 	"vramrun/internal/gpu"
 	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
@@ -40,13 +41,11 @@ const (
 type local struct {
 	*batch
 	checker
-	supervisor *launch.Supervisor
-	stopper    *stop.Stopper
+	stopper *stop.Stopper
 
 	queue queue
 	// live are the attempts that have a process, in order of launch.
 	live []*attempt
-	news chan news
 
 	sizes sizes
 	gpus  gpuRecords
@@ -73,18 +72,15 @@ func newLocal(b *batch) (runner, error) {
 		b.voice.Say("%v, so nothing tells whether the jobs would fit", err)
 	}
 	c := checker{dryRun: b.options.DryRun, driver: driver, absent: err, silence: voice.New(os.Stderr, voice.Quiet), known: map[kind]*answers{}}
-	r := &local{batch: b, checker: c, news: make(chan news), gpus: gpuRecords{}}
+	r := &local{batch: b, checker: c, gpus: gpuRecords{}}
 	r.queue = queue{groups: map[needs]*group{}, capacities: c.capacities(), serial: b.options.Batch.Jobs == 1}
 	r.probes, r.endProbes = context.WithCancel(context.Background())
 	return r, nil
 }
 
-func (r *local) run(started func()) <-chan syscall.Signal {
-	r.supervisor = launch.NewSupervisor()
+func (r *local) run() {
 	launch.ReserveThreads()
 	r.stopper = stop.New(proc.NewTree(stop.IsSpared), r.supervisor, r.env, r.options.DriverTimeout, r.voice)
-	signals := r.supervisor.Interrupted()
-	started()
 	r.caller.Release(r.voice)
 	for _, l := range r.pending() {
 		if l.status() == journal.Failed {
@@ -92,10 +88,6 @@ func (r *local) run(started func()) <-chan syscall.Signal {
 		}
 	}
 	r.recallSizes()
-	r.chores.start = func(command launch.Command, files ...*os.File) error {
-		_, err := r.start(command, files...)
-		return err
-	}
 	redraw := time.Tick(redrawEvery)
 
 	for r.fill(); len(r.live) > 0 || r.choresLeft() || !r.closed() && len(r.queue.open()) > 0; r.fill() {
@@ -107,9 +99,7 @@ func (r *local) run(started func()) <-chan syscall.Signal {
 		select {
 		case n := <-r.news:
 			r.hear(n)
-		case c := <-r.chores.ended:
-			r.settleChore(c)
-		case sig := <-signals:
+		case sig := <-r.signals:
 			r.obey(sig)
 		case <-r.overdue:
 			r.stopper.Stop(context.Background(), 0, stop.All)
@@ -120,8 +110,8 @@ func (r *local) run(started func()) <-chan syscall.Signal {
 		case <-recheck:
 		}
 		// Slurm signals the lines too, and their ends must not pass for their own doing.
-		for len(signals) > 0 {
-			r.obey(<-signals)
+		for len(r.signals) > 0 {
+			r.obey(<-r.signals)
 		}
 		if r.noticeCancel() {
 			r.stopLines(syscall.SIGTERM)
@@ -131,7 +121,6 @@ func (r *local) run(started func()) <-chan syscall.Signal {
 	if r.interrupted != 0 {
 		r.stopper.Stop(context.Background(), r.options.Grace, stop.All) // such as what an ended line left on a GPU
 	}
-	return signals
 }
 
 // queued counts the lines that are in the ledger, and have not started.
@@ -145,6 +134,10 @@ func (r *local) queued() (n int) {
 }
 
 func (r *local) hear(n news) {
+	if n.attempt.line.Chore {
+		r.hearChore(n)
+		return
+	}
 	if n.attempt.hear(n.Message); n.Stage == link.Ended {
 		r.learn(n.attempt, n.InFull)
 	}
@@ -194,7 +187,7 @@ func (r *local) launchNext() (launched bool) {
 	if l == nil {
 		return false
 	}
-	a, err := r.launch(l)
+	a, err := r.launchLine(l)
 	if err != nil {
 		r.launchFailed(l, fmt.Errorf("cannot start line %s: %w", l.id(), err))
 		return false
@@ -202,6 +195,18 @@ func (r *local) launchNext() (launched bool) {
 	r.queue.remove(l)
 	r.live = append(r.live, a)
 	return true
+}
+
+func (r *local) launchLine(l *line) (*attempt, error) {
+	if err := tasks.Check(firstThreads + moreThreads*len(r.live)); err != nil {
+		return nil, err
+	}
+	a := &attempt{line: l, avoid: r.gpus.avoid(l, time.Now())}
+	if l.excused < mostExcuses {
+		a.probe = r.probe
+	}
+	r.guessSize(a)
+	return a, r.launch(a)
 }
 
 func (r *local) launchFailed(l *line, err error) {
@@ -306,11 +311,9 @@ func (r *local) collect() {
 		}
 		a := r.live[at]
 		r.live = slices.Delete(r.live, at, at+1)
-		_ = a.socket.Close() // nothing is buffered
 		r.starved, r.lastEnd = time.Time{}, time.Now()
 		r.settle(a)
-		r.logs.discardResult(a.log)
-		r.logs.discardSetup(a.log)
+		r.logs.tidy(a)
 	}
 }
 

@@ -3,7 +3,6 @@ package batch
 import (
 	"context"
 	"fmt"
-	"syscall"
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/notify"
@@ -23,15 +22,14 @@ func (b *batch) notifyFailure(l *line) {
 	}
 }
 
-// notifyEnd takes the runner's signals, or nil if there has been none to take them over.
-func (b *batch) notifyEnd(signals <-chan syscall.Signal, failure error) {
+func (b *batch) notifyEnd(failure error) {
 	if b.notifier == nil {
 		return
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	go func() {
-		<-signals
+		<-b.signals
 		stop()
 	}()
 	ending, summary := b.ending(failure), b.tally()

@@ -24,7 +24,11 @@ import (
 const mostMessages = 20
 
 // plan reads the file and the journal, and fails for whatever is known to go wrong before anything starts.
-func (b *batch) plan() error {
+func (b *batch) plan(usage error) error {
+	// Even a usage error gets its report.
+	if err := multierror.Append(nil, usage, b.prepareOutputs()).ErrorOrNil(); err != nil {
+		return err
+	}
 	values, err := b.lookBack()
 	if err != nil {
 		return err

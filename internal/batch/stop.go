@@ -2,7 +2,6 @@ package batch
 
 import (
 	"context"
-	"slices"
 	"syscall"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"vramrun/internal/stop"
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
+	"vramrun/launch"
 )
 
 const (
@@ -20,18 +20,14 @@ const (
 	stopAllowance = 10 * time.Second
 )
 
-// stopSignals stop a batch. A stray one such as ALRM does not.
-var stopSignals = []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
-
 func (r *local) obey(sig syscall.Signal) {
 	switch {
-	case isWarning(sig):
+	case !launch.AsksToStop(sig): // a warning of a time limit is the commands' to act on
 		for _, a := range r.live {
 			if a.began {
 				a.process.Signal(sig)
 			}
 		}
-	case !slices.Contains(stopSignals, sig):
 	case r.interrupted == 0:
 		r.stopLines(sig)
 	case time.Since(r.stopAsked) > echoTime:
@@ -46,8 +42,8 @@ func (r *local) stopLines(sig syscall.Signal) {
 	r.dismissChores()
 	var grace time.Duration
 	running := len(r.progress.running)
-	for c := range r.chores.live {
-		if grace = r.options.Grace; c.line.minor {
+	for _, a := range r.chores.live {
+		if grace = r.options.Grace; a.line.minor {
 			running++
 		}
 	}

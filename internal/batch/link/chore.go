@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"os"
-	"syscall"
 	"time"
 
-	"vramrun/internal/batch/journal"
 	"vramrun/internal/cli"
 	"vramrun/internal/job"
 	"vramrun/internal/ledger"
@@ -18,14 +16,16 @@ import (
 	"vramrun/launch"
 )
 
-// runChore runs a command with no GPU, no options and no entry in the ledger. It writes to the socket once the
-// command has started, and leaves its result in the file. Without a result, the batch tries again.
+// runChore runs a command with no GPU, no options and no entry in the ledger. If that doesn't start, the batch tries again.
 func runChore(command []string, grace time.Duration) launch.Status {
-	socket, file := os.NewFile(SocketFD, "batch"), journal.NewResultFile(os.NewFile(ResultFD, "result"))
 	v := voice.New(os.Stderr, voice.Normal)
 	defer v.Flush()
 	supervisor, env := launch.NewSupervisor(), launch.Env(os.Environ()).Without(cli.PrivateVariables()...)
 	stopper := stop.New(proc.NewTree(stop.IsSpared), supervisor, env, 0, v)
+	wanted, observer := socketObserver(0, v)
+	if observer.Resolved(wanted) != nil {
+		return launch.Status{Code: job.ExitCancelled}
+	}
 
 	result := job.Result{Spec: job.Spec{ID: ledger.NewID()}, Began: time.Now(), Outcome: report.Finished}
 	result.Spec.Name, result.Spec.Command = command[0], command
@@ -38,47 +38,34 @@ func runChore(command []string, grace time.Duration) launch.Status {
 		v.Fail(err)
 		return launch.Status{Code: job.ExitError}
 	}
-	line := &socketLine{socket: socket}
-	line.send(Message{Stage: Running})
+	observer.Started(result, process)
 
-	word, signalled := awaitChore(process, line, supervisor.Interrupted())
-	cutShort := !hasExited(process)
-	if cutShort {
+	signalled := passSignals(wanted, process, supervisor)
+	if result.ToldToStop = !hasExited(process); result.ToldToStop {
 		stopper.Stop(context.Background(), grace, stop.All)
 	}
-	if result.Status = process.Status(); result.Status.Code == 0 && !cutShort && (signalled || job.StoppedBySlurm(supervisor.Interrupted())) {
+	switch result.Status = process.Status(); {
+	case result.ToldToStop && errors.Is(context.Cause(wanted), job.ErrCancelled):
+		result.Outcome, result.Status = report.Cancelled, launch.Status{Code: job.ExitCancelled}
+	case result.Status.Code == 0 && !result.ToldToStop && (signalled || job.StoppedBySlurm(supervisor.Interrupted())):
 		result.Outcome, result.Status = report.Interrupted, launch.Status{Code: job.ExitCancelled}
 	}
 	result.Ran = time.Since(result.Began)
-	record := journal.Verdict(new(result.Report()))
-	switch {
-	case !cutShort:
-	case word == Cancel:
-		record.Status, record.Reason = journal.Cancelled, ""
-	default:
-		record = record.Stopped(word == HangUp)
-	}
-	if err := errors.Join(file.Write(record), file.Close(result.Ran >= worthSync)); err != nil {
-		v.Say("warning: the batch may not know how this line ended: %v", err)
-	}
+	observer.Ended(result)
 	return result.Status
 }
 
-// awaitChore returns when the command has ended, or with the word that dismisses it. A signal is the command's,
-// and signalled is set if one told it to stop.
-func awaitChore(process *launch.Process, line *socketLine, signals <-chan syscall.Signal) (word byte, signalled bool) {
-	words := make(chan byte, 1)
-	go func() { words <- line.listen() }()
+// passSignals returns when the command or ctx has ended. It reports whether a signal told the command to stop.
+func passSignals(ctx context.Context, command *launch.Process, supervisor *launch.Supervisor) (signalled bool) {
 	for {
 		select {
-		case <-process.Done():
-			return word, signalled
-		case sig := <-signals:
+		case <-command.Done():
+			return signalled
+		case <-ctx.Done():
+			return signalled
+		case sig := <-supervisor.Interrupted():
 			signalled = signalled || launch.AsksToStop(sig)
-			process.Signal(sig)
-		case word = <-words:
-			allowLastMoment(process)
-			return word, signalled
+			command.Signal(sig)
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"vramrun/internal/batch/journal"
 	"vramrun/internal/cli"
 	"vramrun/internal/gpu"
 	"vramrun/internal/history"
@@ -58,11 +57,10 @@ func Run() launch.Status {
 	for _, fd := range []int{SocketFD, LockFD, ResultFD} {
 		keeper.Retain(fd, true)
 	}
-	socket, result := os.NewFile(SocketFD, "batch"), journal.NewResultFile(os.NewFile(ResultFD, "result"))
 	if keeper.Lost() == nil {
 		gpu.Prestart() // the lines' drivers start side by side, while each waits for its turn
 	}
-	ctx, observer := socketObserver(socket, batchPID, result, v)
+	ctx, observer := socketObserver(batchPID, v)
 	return job.Run(ctx, options, usage, v, observer)
 }
 

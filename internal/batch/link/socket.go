@@ -33,19 +33,20 @@ type socketLine struct {
 	batchPID int
 	permits  chan struct{}
 	voice    *voice.Voice
-	// judged is set if a finding can still fail a command that has exited with 0.
-	judged bool
 
 	mu sync.Mutex
 	// result is nil once it has the last word.
 	result  *journal.ResultFile
 	command *launch.Process
+	// judged is set if a finding can still fail a command that has exited with 0.
+	judged bool
 	// unwanted is set when the batch ends, dismisses the line or leaves it waiting, and hungUp if that was for a hang-up.
 	unwanted, hungUp bool
 }
 
 // socketObserver also returns a context that ends when the batch wants the line gone, or has died.
-func socketObserver(socket *os.File, batchPID int, result *journal.ResultFile, v *voice.Voice) (context.Context, job.Observer) {
+func socketObserver(batchPID int, v *voice.Voice) (context.Context, job.Observer) {
+	socket, result := os.NewFile(SocketFD, "batch"), journal.NewResultFile(os.NewFile(ResultFD, "result"))
 	s := &socketLine{socket: socket, batchPID: batchPID, permits: make(chan struct{}, 2), result: result, voice: v}
 	wanted, dismiss := context.WithCancelCause(context.Background())
 	go func() {
@@ -59,7 +60,6 @@ func socketObserver(socket *os.File, batchPID int, result *journal.ResultFile, v
 		Resolved: s.awaitPermit,
 		Queued:   func() { s.send(Message{Stage: Queued}) },
 		Booked: func(ctx context.Context, soFar job.Result) error {
-			s.judged = len(soFar.Spec.FailOn)+len(soFar.Spec.StopOn) > 0
 			s.send(Message{Stage: Booked, Job: new(soFar.Report())})
 			return s.awaitStart(ctx)
 		},
@@ -86,12 +86,9 @@ func (s *socketLine) giveUp(word byte) {
 	command := s.command
 	s.unwanted, s.hungUp = true, word == HangUp
 	s.mu.Unlock()
-	if command != nil {
-		allowLastMoment(command)
+	if command == nil {
+		return
 	}
-}
-
-func allowLastMoment(command *launch.Process) {
 	select {
 	case <-command.Done():
 	case <-time.After(lastMoment):
@@ -141,9 +138,9 @@ func (s *socketLine) awaitStart(ctx context.Context) error {
 // send drops its error, since a batch that is gone shows in listen.
 func (s *socketLine) send(message Message) { _ = json.NewEncoder(s.socket).Encode(message) }
 
-func (s *socketLine) started(_ job.Result, command *launch.Process) {
+func (s *socketLine) started(soFar job.Result, command *launch.Process) {
 	s.mu.Lock()
-	s.command = command
+	s.command, s.judged = command, len(soFar.Spec.FailOn)+len(soFar.Spec.StopOn) > 0
 	s.mu.Unlock()
 	s.send(Message{Stage: Running})
 }

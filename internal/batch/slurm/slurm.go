@@ -2,7 +2,7 @@
 package slurm
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"vramrun/internal/voice"
@@ -27,6 +26,8 @@ const queryTimeout = 2 * time.Minute
 type Cluster struct {
 	// ArraySize is the most tasks that one array may have.
 	ArraySize int
+	// Supervisor runs Slurm's commands once Find has returned. Each has a session of its own, so that a Ctrl-C can't cut short the cancelling that it asks for.
+	Supervisor *launch.Supervisor
 
 	env launch.Env
 }
@@ -42,11 +43,15 @@ func Find(env launch.Env) (*Cluster, error) {
 	c := &Cluster{env: slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
 		return strings.HasPrefix(entry, "SQUEUE_") || strings.HasPrefix(entry, "SCANCEL_") || strings.HasPrefix(entry, "SBATCH_WAIT=")
 	})}
-	config, err := c.query(context.Background(), "scontrol", "show", "config")
+	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
+	defer cancel()
+	scontrol := exec.CommandContext(ctx, "scontrol", "show", "config")
+	scontrol.Env, scontrol.WaitDelay = c.env, time.Second
+	config, err := scontrol.CombinedOutput()
 	if err != nil {
-		return nil, err
+		return nil, failure("scontrol", string(config), err)
 	}
-	if c.ArraySize = arraySize(config); c.ArraySize == 0 {
+	if c.ArraySize = arraySize(string(config)); c.ArraySize == 0 {
 		return nil, voice.WithHint(errors.New("this cluster allows no job arrays: its MaxArraySize is 0"),
 			"get an allocation, and run the batch inside it without --slurm")
 	}
@@ -64,23 +69,19 @@ func arraySize(config string) int {
 	return size
 }
 
-func (c *Cluster) command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env, cmd.WaitDelay = c.env, time.Second
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // a Ctrl-C must not cut short the cancelling that it asks for
-	return cmd
+func (c *Cluster) command(program string, args ...string) launch.Command {
+	path, _ := launch.Resolve(program, c.env) // Find has seen it, and its start tells if it has gone
+	return launch.Command{Path: path, Args: append([]string{program}, args...), Env: c.env}
 }
 
 func (c *Cluster) query(ctx context.Context, program string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	var out, complaint bytes.Buffer
-	cmd := c.command(ctx, program, args...)
-	cmd.Stdout, cmd.Stderr = &out, &complaint
-	if err := cmd.Run(); err != nil {
-		return "", failure(program, complaint.String()+out.String(), err)
+	out, status, err := c.Supervisor.RunHelper(ctx, c.command(program, args...), "")
+	if err != nil || status.Code != 0 {
+		return "", failure(program, out, cmp.Or(err, fmt.Errorf("exit status %d", status.Code)))
 	}
-	return out.String(), nil
+	return out, nil
 }
 
 func failure(program, complaint string, err error) error {

@@ -1,13 +1,15 @@
 package slurm
 
 import (
-	"bytes"
 	"context"
 	"fmt"
+	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"vramrun/launch"
 )
@@ -52,21 +54,29 @@ func (c *Cluster) Submit(ctx context.Context, array Array, lock *os.File) (ID, e
 		indices += fmt.Sprint("%", array.Throttle)
 	}
 	output := strings.ReplaceAll(array.Dir, "%", "%%") + "/%a" + OutputSuffix
-	var complaint bytes.Buffer
 	args := []string{"--parsable", "--array=" + indices, "--output=" + output, "--error=" + output, "--open-mode=append"}
 	if array.Minutes > 0 {
 		args = append(args, fmt.Sprint("--time=", array.Minutes))
 	}
-	cmd := c.command(ctx, "sbatch", append(args, script)...)
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = out, &complaint, []*os.File{lock}
-	err = cmd.Run()
+	complaint, err := launch.MemoryFile("") // empty, it also does for stdin
+	if err != nil {
+		return ID{}, err
+	}
+	defer complaint.Close()
+	sbatch, err := c.Supervisor.StartDetached(c.command("sbatch", append(args, script)...), int(complaint.Fd()), int(out.Fd()), int(complaint.Fd()), int(lock.Fd()))
+	if err != nil {
+		return ID{}, err
+	}
+	defer context.AfterFunc(ctx, func() { sbatch.Signal(syscall.SIGKILL) })()
+	status := sbatch.Status()
 	if id, submitted := ReadID(receipt); submitted {
 		return id, nil
 	}
-	if err == nil {
+	if status.Code == 0 {
 		return ID{}, fmt.Errorf("sbatch gave no job id in %s", receipt)
 	}
-	return ID{}, failure("sbatch", complaint.String(), err)
+	said, _ := io.ReadAll(io.NewSectionReader(complaint, 0, math.MaxInt64)) // or its status has to do
+	return ID{}, failure("sbatch", string(said), fmt.Errorf("exit status %d", status.Code))
 }
 
 // script holds our defaults as directives, since an SBATCH_ variable wins over those but not over a flag.
