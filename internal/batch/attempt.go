@@ -179,7 +179,11 @@ func (a *attempt) dismissWith(word byte) {
 	}
 	a.dismissed = true
 	_, _ = a.socket.Write([]byte{word}) // if it has died, its end tells
-	a.process.Signal(syscall.SIGCONT)   // a stopped process would not hear
+	// The word is read only once. The socket's end also reaches a watcher's successor.
+	if raw, err := a.socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
+	}
+	a.process.Signal(syscall.SIGCONT) // a stopped process would not hear
 }
 
 // result is the attempt's End record.
