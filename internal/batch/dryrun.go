@@ -43,9 +43,7 @@ func (b *batch) peekAtLogs(lines []*line) error {
 	}
 	if b.options.Batch.Resume {
 		b.sayHistory(d, history)
-		for _, end := range d.unrecordedEnds(history) {
-			history.Last[end.Key] = end
-		}
+		d.recoverResults(history)
 		takeHistory(lines, history)
 	}
 	if b.refusal = cmp.Or(b.refuseEarlier(history), b.findSubmitted(d, history)); inUse {

@@ -17,8 +17,13 @@ import (
 func (b *batch) recordBegin() {
 	lines := make([]journal.Listed, len(b.all))
 	for i, l := range b.all {
-		lines[i] = journal.Listed{Key: l.key, Line: l.Number, Turn: l.Turn, Values: l.Values, Chore: l.Chore, Command: l.Text, Earlier: l.earlier}
+		earlier := l.earlier || l.status() == journal.Succeeded // also a mkdir that runs again
+		lines[i] = journal.Listed{Key: l.key, Line: l.Number, Turn: l.Turn, Values: l.Values, Chore: l.Chore, Command: l.Text, Earlier: earlier}
 	}
+	if slices.Equal(lines, b.logs.listing) {
+		lines = nil
+	}
+	b.logs.listing = nil
 	b.append(journal.Record{Event: journal.Begin, Batch: b.id, Script: b.isScript, Lines: lines})
 	_ = os.Remove(b.logs.path(oldListingName)) // it is not read once the journal has a listing
 }
@@ -26,7 +31,7 @@ func (b *batch) recordBegin() {
 // oldListingName is where release 0.1.0 kept what the Begin and Finish records now have.
 const oldListingName = ".lines"
 
-// recallOldListing is for a journal with no Begin record. Without that file either, it lists the lines that have records.
+// recallOldListing is for a journal with no listing. Without that file either, it lists the lines that have records.
 func (d *logs) recallOldListing(history *journal.History) {
 	if file, err := journal.OpenRegular(d.path(oldListingName)); err == nil {
 		defer file.Close()

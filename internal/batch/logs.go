@@ -32,6 +32,8 @@ type logs struct {
 	lock *os.File
 	// submitted are the tasks that an earlier run left with Slurm.
 	submitted []journal.Record
+	// listing is the one that the journal has already, until this run has begun.
+	listing []journal.Listed
 	// behind is set once a write to the journal has failed.
 	behind bool
 }
@@ -77,14 +79,14 @@ func (b *batch) openLogs(lines []*line) error {
 	if err := d.awaitLock(b.voice); err != nil {
 		return err
 	}
-	if err := d.recoverResults(history); err != nil {
+	if err := d.journal.Append(d.recoverResults(history)...); err != nil {
 		return fmt.Errorf("cannot write %s: %w", d.path(journalName), unwrapPath(err))
 	}
 	takeHistory(lines, history)
 	if err := b.findSubmitted(d, history); err != nil {
 		return err
 	}
-	b.logs = d
+	b.logs, d.listing = d, history.Listing()
 	return nil
 }
 
@@ -182,7 +184,7 @@ func (d *logs) discard(name string) {
 func (d *logs) close() error {
 	err := d.journal.Close()
 	if err == nil {
-		d.removeResults()
+		_ = os.RemoveAll(d.path(resultsDir))
 	}
 	return err
 }

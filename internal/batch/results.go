@@ -29,20 +29,8 @@ func (d *logs) discardResult(attempt string) {
 	}
 }
 
-func (d *logs) removeResults() { _ = os.RemoveAll(d.path(resultsDir)) }
-
-// recoverResults adds to the journal and its history the ends that an earlier run never recorded. Its lines must be gone.
-func (d *logs) recoverResults(history journal.History) error {
-	for _, end := range d.unrecordedEnds(history) {
-		if err := d.journal.Append(end); err != nil {
-			return err
-		}
-		history.Last[end.Key] = end
-	}
-	return nil
-}
-
-func (d *logs) unrecordedEnds(history journal.History) (ends []journal.Record) {
+// recoverResults adds to the history the ends that an earlier run never recorded, and returns them. Its lines must be gone.
+func (d *logs) recoverResults(history journal.History) (ends []journal.Record) {
 	for key, start := range history.Last {
 		if start.Event != journal.Start || start.Array != "" || !isPlainName(start.Attempt()) {
 			continue
@@ -50,7 +38,7 @@ func (d *logs) unrecordedEnds(history journal.History) (ends []journal.Record) {
 		if end, found := d.readResult(start.Attempt()); found {
 			end.Key, end.Line, end.Batch, end.Log = key, start.Line, start.Batch, start.Log
 			end.Turn, end.Chore = start.Turn, start.Chore
-			ends = append(ends, end)
+			history.Last[key], ends = end, append(ends, end)
 		}
 	}
 	return ends

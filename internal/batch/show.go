@@ -69,11 +69,9 @@ func (b *batch) recall() (journal.Ending, error) {
 		b.voice.Say("warning: %s has %s", d.path(journalName), voice.Count(len(history.Damaged), "damaged record"))
 	}
 	if !inUse {
-		for _, end := range d.unrecordedEnds(history) {
-			history.Last[end.Key] = end
-		}
+		d.recoverResults(history)
 	}
-	if history.Begin.Batch == "" {
+	if history.Begin.Lines == nil {
 		d.recallOldListing(&history)
 	}
 	run, ending := history.Begin, history.Ending

@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"vramrun/internal/report"
@@ -78,7 +79,7 @@ type Record struct {
 	Reason string         `json:"reason,omitempty"`
 	Job    *report.Report `json:"job,omitempty"`
 
-	// These are for Begin. Script is set if the file is one.
+	// These are for Begin. Script is set if the file is one. Lines are left out if History.Listing has them.
 	Script bool     `json:"script,omitempty"`
 	Lines  []Listed `json:"lines,omitempty"`
 	// Ending is for Finish.
@@ -207,8 +208,20 @@ func checkHeader(text []byte) error {
 	}
 }
 
+// Listing is what the next Begin stands for if it has no Lines: the latest run's, with its successes now earlier.
+func (h *History) Listing() []Listed {
+	lines := slices.Clone(h.Begin.Lines)
+	for i, listed := range lines {
+		lines[i].Earlier = listed.Earlier || h.Last[listed.Key].Status == Succeeded
+	}
+	return lines
+}
+
 func (h *History) add(record Record) {
 	if record.Event == Begin {
+		if record.Lines == nil {
+			record.Lines = h.Listing()
+		}
 		h.Begin, h.Ending = record, Ending{}
 	} else if record.Event == Finish && record.Ending != nil && record.Batch == h.Begin.Batch {
 		h.Ending = *record.Ending
