@@ -36,7 +36,9 @@ def train(rank: int, ranks: int, rendezvous: str) -> None:
     torch.distributed.init_process_group("gloo", init_method=rendezvous, rank=rank, world_size=ranks)
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(torch.randn(4096, 8)), num_workers=2, multiprocessing_context="fork")
+    loader = torch.utils.data.DataLoader(
+        torch.utils.data.TensorDataset(torch.randn(4096, 8)), num_workers=2, multiprocessing_context="fork"
+    )
 
     steps_left = LAST_STEPS
     for step, (batch,) in enumerate(itertools.chain.from_iterable(itertools.repeat(loader))):
