@@ -31,12 +31,24 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
-// Cleanup removes what was built, for a TestMain that can't use [Main].
+// Cleanup removes what was built, for a TestMain that can't use [Main]. It fails the tests if vramrun had a data race.
 func Cleanup() {
-	if binDir != "" {
-		_ = os.RemoveAll(binDir) // The tests are over; there is nobody to tell.
+	if binDir == "" {
+		return
+	}
+	races, _ := os.ReadDir(racesDir()) // there is none if the build failed
+	for _, race := range races {
+		text, _ := os.ReadFile(filepath.Join(racesDir(), race.Name()))
+		fmt.Fprintf(os.Stderr, "FAIL: vramrun had a data race:\n%s", text)
+	}
+	_ = os.RemoveAll(binDir) // The tests are over; there is nobody to tell.
+	if len(races) > 0 {
+		os.Exit(1)
 	}
 }
+
+// racesDir gets the race detector's reports. A test alone would miss one, since the job outlives the watcher that it ends.
+func racesDir() string { return filepath.Join(binDir, "races") }
 
 // Build returns the directory that holds vramrun (with its allocation limiter),
 // gpujob and the simulated libraries. The first call in a process builds them.
@@ -76,6 +88,9 @@ var buildSimulator = sync.OnceValue(func() (err error) {
 		return errRoot
 	}
 	if binDir, err = os.MkdirTemp("", "vramrun-bin-"); err != nil {
+		return err
+	}
+	if err := errors.Join(os.Mkdir(racesDir(), 0o777), os.Chmod(racesDir(), 0o777)); err != nil {
 		return err
 	}
 	noteSources()

@@ -109,7 +109,7 @@ func environment(workDir string, driver Driver) []string {
 		"VRAMRUN_CONFIG=" + os.DevNull,
 		"HOME=" + homeDir(workDir),
 		"XDG_STATE_HOME=" + filepath.Join(homeDir(workDir), "state"),
-		"GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"GORACE=atexit_sleep_ms=0 halt_on_error=1 log_path=" + filepath.Join(racesDir(), "race"),
 	}
 }
 
