@@ -105,8 +105,8 @@ func TestPID1ReapsOrphans(t *testing.T) {
 }
 
 func TestPID1ForwardsAndCannotDieByASignal(t *testing.T) {
-	j := wrapped(t, "gpu").asInit("echo parent $PPID; exec sleep 600")
-	j.stdout.wantLine("parent 1")
+	j := wrapped(t, "gpu").asInit("echo init $(cat /proc/1/comm); exec sleep 600")
+	j.stdout.wantLine("init vramrun")
 	children, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", j.cmd.Process.Pid))
 	if err != nil {
 		t.Skipf("this kernel doesn't list children: %v", err)

@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <setjmp.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -49,7 +50,7 @@ static uint64_t signals_for_command, signals_held;
 static int64_t deadline, grace;
 
 // interrupt is a signal that came before the command, and final_status the watcher's last word.
-static int interrupt, interrupted_ticks, final_status = -1, success_code;
+static int interrupt, interrupted_ticks, final_status = -1;
 
 int64_t keeper_now(void)
 {
@@ -178,7 +179,9 @@ static void lose_watcher(int status)
 		return;
 	}
 	say("vramrun: the command has ended, but with no watcher there is no report\n");
-	end_as(timed_out ? W_EXITCODE(STATUS_TIME_LIMIT, 0) : command_status ? command_status : W_EXITCODE(success_code, 0));
+	if (timed_out)
+		end_as(W_EXITCODE(STATUS_TIME_LIMIT, 0));
+	end_as(command_status ? command_status : W_EXITCODE(k->shared->success_code, 0));
 }
 
 static bool command_runs(void) { return k->command && !ended; }
@@ -189,28 +192,45 @@ static void signal_command(int sig)
 		kill(k->command, sig); // refused only if it changed user, as the sender would have been
 }
 
-// The whole signal policy. Without a command, a signal does what it would to one that had just started.
+// These are about us: a child's change, our own failed write, our own CPU limit, and the watcher's waking us.
+static bool is_about_us(int sig, int sender)
+{
+	if (sender && sender == watcher)
+		return true;
+	if (sig == SIGPIPE || sig == SIGXFSZ)
+		return sender == getpid();
+	return sig == SIGCHLD || (sig == SIGXCPU && !sender);
+}
+
+// The whole signal policy.
 static void route(const struct signalfd_siginfo *signal)
 {
 	int sig = signal->ssi_signo, sender = signal->ssi_code <= 0 ? (int)signal->ssi_pid : 0;
 	uint64_t bit = LAUNCH_BIT(sig);
-	// These are about us: a child's change, our own failed write, our own CPU limit, and the watcher's waking us.
-	if (sig == SIGCHLD || ((sig == SIGPIPE || sig == SIGXFSZ) && sender == getpid()) || (sig == SIGXCPU && !sender) || (sender && sender == watcher))
+	if (is_about_us(sig, sender))
 		return;
 	// One from the command is meant for its parent, or for its group, where it has its own copy.
-	bool own = sender && sender == k->command;
+	bool from_command = sender && sender == k->command;
 	if (command_runs()) {
 		keeper_note_signal(sig);
-		signals_for_command |= own ? 0 : bit & ~HARMLESS;
-		if (!(keeper_group_got(signal) && getpgid(k->command) == getpgrp()) && !own)
+		bool has_copy = keeper_group_got(signal) && getpgid(k->command) == getpgrp();
+		if (from_command)
+			return;
+		signals_for_command |= bit & ~HARMLESS;
+		if (!has_copy)
 			signal_command(sig);
-	} else if (own || (launch_inherited.ignored & bit)) {
-	} else if (launch_inherited.blocked & bit) {
+		return;
+	}
+	// Without a command, a signal does what it would to one that had just started.
+	if (from_command || (launch_inherited.ignored & bit))
+		return;
+	if (launch_inherited.blocked & bit) {
 		signals_held |= bit;
 	} else if (HARMLESS & bit) {
 		keeper_note_signal(sig);
 	} else {
-		interrupt = k->command || interrupt ? interrupt : sig;
+		if (!k->command && !interrupt)
+			interrupt = sig;
 		tell(LAUNCH_INTERRUPT, sig, 0);
 	}
 }
@@ -232,12 +252,12 @@ static void release_descriptors(void)
 }
 
 // The command waits with its signals blocked until it has every one that came before the witness. Two copies merge meanwhile.
-static void start_command(int words)
+static void start_command(void)
 {
 	route_signals();
 	prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); // where a sandbox refuses this, only orphans escape
 	keeper_save_terminal();
-	int pid = interrupt ? -EINTR : keeper_fork_command(words, &exec_line);
+	int pid = interrupt ? -EINTR : keeper_fork_command(&exec_line);
 	if (pid < 0)
 		return tell(LAUNCH_STARTED, pid, 0);
 	k->command = pid;
@@ -272,7 +292,7 @@ static void obey(struct launch_message message, int fd)
 		if (k->held[message.a])
 			close(k->held[message.a]);
 		k->held[message.a] = fd < 0 ? 0 : fd;
-		return;
+		break;
 	case LAUNCH_RETAIN:
 		retained |= message.a < 64 ? UINT64_C(1) << message.a : 0;
 		if (message.b)
@@ -280,13 +300,10 @@ static void obey(struct launch_message message, int fd)
 		break;
 	case LAUNCH_START:
 		deadline = message.a ? keeper_now() + message.a : 0, grace = message.b;
-		start_command(fd);
+		start_command();
 		break;
 	case LAUNCH_SIGNAL:
 		signal_command(message.a);
-		break;
-	case LAUNCH_SUCCESS:
-		success_code = message.a;
 		break;
 	case LAUNCH_PING:
 		tell(LAUNCH_PONG, message.a, 0);
@@ -297,10 +314,10 @@ static void obey(struct launch_message message, int fd)
 		break;
 	case LAUNCH_FINISH:
 		final_status = message.a;
-		if (message.b)
-			end_as(final_status);
+		break;
+	case LAUNCH_LEAVE:
+		end_as(message.a);
 	}
-	close(fd);
 }
 
 static void hear_watcher(void)
@@ -310,18 +327,19 @@ static void hear_watcher(void)
 		_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 		struct msghdr header = {.msg_iov = &(struct iovec){&message, sizeof message}, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
 		ssize_t size = recvmsg(line, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+		if (size < 0 && errno == ECONNRESET)
+			continue; // that only says that it left our messages unread
 		if (size == 0) {
 			close(line);
 			line = -1;
 		}
-		if (size <= 0 && (size == 0 || errno != ECONNRESET)) // that only says that it left ours unread
+		if (size <= 0)
 			return;
 		int fd = -1;
-		if (size > 0 && CMSG_FIRSTHDR(&header))
+		if (CMSG_FIRSTHDR(&header))
 			memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&header)), sizeof fd);
 		silent_ticks = 0;
-		if (size > 0)
-			obey(message, keeper_own(fd));
+		obey(message, keeper_own(fd));
 	}
 }
 
@@ -408,9 +426,9 @@ void launch_split(void)
 	if ((signals = keeper_own(syscall(SYS_signalfd4, -1, &ours, sizeof ours, SFD_NONBLOCK | SFD_CLOEXEC))) < 0)
 		fail_to_start();
 
-	// With children of our own, as after `server & exec vramrun …`, we could not tell their orphans
-	// from the job's. So the keeper is a fresh child, and we are its relay: a keeper with no watcher.
-	if (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0) {
+	// We could not tell the job's orphans from others if we have children already, as after `server & exec vramrun …`,
+	// or are a container's PID 1. So the keeper is then a fresh child, and we are its relay: a keeper with no watcher.
+	if (getpid() == 1 || waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0) {
 		if ((k->command = keeper_fork_bound()) < 0)
 			fail_to_start();
 		if (k->command) {
@@ -421,6 +439,9 @@ void launch_split(void)
 	}
 
 	k->pid = getpid();
+	k->shared = mmap(NULL, sizeof *k->shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (k->shared == MAP_FAILED)
+		fail_to_start();
 	for (int tries = 0; !start_watcher(); usleep(FORK_PAUSE_US))
 		if (++tries == FORK_TRIES)
 			fail_to_start();
@@ -430,6 +451,8 @@ void launch_split(void)
 		successors = 0; // Go could not start, or a signal to the group ended it
 	if (!successors || first.kind == LAUNCH_HELLO)
 		keep(false);
+	// The watcher has declined, so we undo all this and start Go ourselves.
+	munmap(k->shared, sizeof *k->shared);
 	close(line);
 	close(signals);
 	waitpid(watcher, NULL, 0);

@@ -16,7 +16,7 @@ int keeper_fork_bound(void);
 
 // keeper_command.c
 // Returns its PID or minus errno. It runs once *line is written to, and then sends errno there if it can't.
-int keeper_fork_command(int words, int *line);
+int keeper_fork_command(int *line);
 
 // keeper_witness.c
 extern int keeper_witness; // 0 for none

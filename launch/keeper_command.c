@@ -5,32 +5,25 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-// The file has the number of arguments, the path, the arguments and the environment, each ending in a NUL. It returns only on failure.
-static void execute(int words)
+// Returns only on failure.
+static void execute(struct launch_shared *shared)
 {
-	size_t size = lseek(words, 0, SEEK_END), count = 0;
-	char *text = mmap(NULL, size, PROT_READ, MAP_PRIVATE, words, 0);
-	if (text == MAP_FAILED)
+	char **argv = calloc(shared->arguments + 1, sizeof *argv), **envp = calloc(shared->variables + 1, sizeof *envp);
+	if (!argv || !envp)
 		return;
-	for (size_t at = 0; at < size; at++)
-		count += text[at] == '\0';
-	char **vector = calloc(count + 1, sizeof *vector);
-	if (!vector)
-		return;
-	size_t end_of_arguments = 1 + atoi(text), next = 0;
-	for (char *word = text + strlen(text) + 1; word < text + size; word += strlen(word) + 1) {
-		next += next == end_of_arguments;
-		vector[next++] = word;
-	}
+	char *path = shared->words, *word = path;
+	for (int i = 0; i < shared->arguments; i++)
+		argv[i] = word += strlen(word) + 1;
+	for (int i = 0; i < shared->variables; i++)
+		envp[i] = word += strlen(word) + 1;
 	launch_set_signals(launch_inherited.ignored, launch_inherited.blocked);
-	execve(vector[0], vector + 1, vector + end_of_arguments + 1);
+	execve(path, argv, envp);
 }
 
-int keeper_fork_command(int words, int *line)
+int keeper_fork_command(int *line)
 {
 	int ends[2];
 	if (keeper_pair(ends) < 0)
@@ -38,7 +31,7 @@ int keeper_fork_command(int words, int *line)
 	int pid = keeper_fork_bound(), error = errno;
 	if (pid == 0) {
 		if (read(ends[1], &error, 1) == 1)
-			execute(words);
+			execute(launch_keeper.shared);
 		error = errno;
 		send(ends[1], &error, sizeof error, MSG_NOSIGNAL);
 		_exit(126);

@@ -55,6 +55,7 @@ void keeper_restore_terminal(void)
 	static const char end_prompt[] = "\x1b[?2004l\r\n";
 	if (abandoned && strcmp(getenv("TERM") ?: "", "dumb") != 0)
 		(void)!write(tty, end_prompt, sizeof end_prompt - 1);
+	close(tty);
 }
 
 void keeper_note_signal(int sig)

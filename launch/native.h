@@ -39,7 +39,7 @@ void launch_close_from(unsigned first);
 
 // keeper.c
 
-// What the keeper and the watcher say to each other. Any message may bring a descriptor.
+// What the keeper and the watcher say to each other. Only LAUNCH_HOLD brings a descriptor.
 struct launch_message {
 	int64_t kind, a, b;
 };
@@ -49,11 +49,11 @@ enum launch_kind {
 	LAUNCH_DECLINE, // no command is to be run, so be the program yourself
 	LAUNCH_HOLD,    // keep this descriptor, or none, in slot a
 	LAUNCH_RETAIN,  // don't close inherited descriptor a; if b, keep it from the command
-	LAUNCH_START,   // run the command in this file, with a time limit of a ms and a grace of b
+	LAUNCH_START,   // run the command that is in the shared memory, with a time limit of a ms and a grace of b
 	LAUNCH_SIGNAL,  // send signal a to the command
-	LAUNCH_SUCCESS, // with no watcher, exit with a if the command succeeds
 	LAUNCH_RESTORE, // put the terminal right, since the job has been killed
-	LAUNCH_FINISH,  // end with wait status a: at once if b, and otherwise after me
+	LAUNCH_FINISH,  // end with wait status a, once I have ended
+	LAUNCH_LEAVE,   // end with it now, since I am staying
 	// From the keeper.
 	LAUNCH_STARTED,   // a is the command's PID or minus errno, and b the witness's
 	LAUNCH_ENDED,     // with wait status a; b has the signals that came for it
@@ -62,7 +62,19 @@ enum launch_kind {
 	LAUNCH_PING,
 	LAUNCH_PONG,
 };
-enum { LAUNCH_SLOTS = 4, LAUNCH_NONE_LOST = -1, LAUNCH_LOST_IN_SILENCE = -2 };
+enum { LAUNCH_SLOTS = 2, LAUNCH_NONE_LOST = -1, LAUNCH_LOST_IN_SILENCE = -2 };
+
+// Memory that the keeper shares with its watchers. Unlike a file, it needs no descriptor, and `ulimit -f` doesn't apply.
+// Only the pages that are written cost anything.
+struct launch_shared {
+	int success_code; // the status for a command that succeeds with no watcher
+	// The command: its path, arguments and environment, each ending in a NUL. Linux takes at most 6 MiB.
+	int arguments, variables;
+	char words[6 << 20];
+	// A watcher's note for its successor is in notes[note], and ends in a NUL. It writes the next in the other, so one is always whole.
+	int32_t note;
+	char notes[2][256 << 10];
+};
 
 // A watcher is forked from the keeper, so it finds this as it was then.
 struct launch_keeper {
@@ -72,6 +84,7 @@ struct launch_keeper {
 	int held[LAUNCH_SLOTS];
 	int command; // 0 until there is one
 	int lost;    // the first lost watcher's wait status
+	struct launch_shared *shared;
 };
 extern struct launch_keeper launch_keeper;
 

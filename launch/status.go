@@ -28,7 +28,7 @@ func statusOf(ws unix.WaitStatus) Status {
 // PID 1 can't, and exits with 128+n.
 func Exit(status Status) {
 	if attached != nil {
-		attached.finish(status, 0)
+		attached.finish(status, false)
 	} else if status.Signal != 0 {
 		raise(status.Signal)
 		status = KilledBy(status.Signal)

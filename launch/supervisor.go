@@ -32,6 +32,8 @@ type Supervisor struct {
 
 func newSupervisor() *Supervisor {
 	signal.Ignore(syscall.SIGPIPE) // or a write to a broken stderr would end us
+	// A daemon that a helper or the notifier starts must not become the job's orphan. Where a sandbox refuses this, only orphans escape.
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	return &Supervisor{interrupted: make(chan syscall.Signal, 16), calls: make(chan func()), children: map[int]*Process{}}
 }
 
@@ -106,8 +108,6 @@ func (s *Supervisor) do(f func()) {
 func (s *Supervisor) loop() {
 	// Never unlocked: helpers are killed when the thread that forked them ends.
 	runtime.LockOSThread()
-	// A daemon that a helper starts must not become the job's orphan. Where a sandbox refuses this, only orphans escape.
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	changed := make(chan os.Signal, 1)
 	signal.Notify(changed, syscall.SIGCHLD)
 	for {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -163,8 +162,11 @@ func (k *Keeper) Wake() {
 // Slot is a place in which the keeper holds a file open.
 type Slot int
 
-// Slots is how many there are.
-const Slots = C.LAUNCH_SLOTS
+// The slots are for the job's entry in the ledger, and the socket to its notifier.
+const (
+	EntrySlot Slot = iota
+	NotifierSlot
+)
 
 // Hold has the keeper hold a copy of the file, or nil, in place of what the slot had. So a lock on it outlasts this watcher.
 func (k *Keeper) Hold(slot Slot, file *os.File) { k.tell(C.LAUNCH_HOLD, int64(slot), 0, file) }
@@ -192,7 +194,26 @@ func (k *Keeper) Retain(fd int, private bool) {
 }
 
 // ReplaceSuccess sets the status for a command that succeeds when no watcher can run any more.
-func (k *Keeper) ReplaceSuccess(code int) { k.tell(C.LAUNCH_SUCCESS, int64(code), 0, nil) }
+func (k *Keeper) ReplaceSuccess(code int) { C.launch_keeper.shared.success_code = C.int(code) }
+
+// LeaveNote replaces the text that a successor will find, unless it is too long. It has one caller at a time.
+func (k *Keeper) LeaveNote(text string) {
+	shared := C.launch_keeper.shared
+	if next := 1 - shared.note; put(shared.notes[next][:], text) {
+		atomic.StoreInt32((*int32)(&shared.note), int32(next))
+	}
+}
+
+// Note returns the last text that was left.
+func (k *Keeper) Note() string {
+	shared := C.launch_keeper.shared
+	return C.GoString(&shared.notes[shared.note][0])
+}
+
+// put copies the text and a NUL, and reports whether they fit.
+func put(to []C.char, text string) bool {
+	return copy(unsafe.Slice((*byte)(unsafe.Pointer(&to[0])), len(to)), text+"\x00") > len(text)
+}
 
 // Lost says what became of the first watcher, or is nil if this is the first.
 func (k *Keeper) Lost() error {
@@ -220,12 +241,12 @@ func (k *Keeper) Start(c Command, timeLimit, grace time.Duration) (*Process, err
 	_, _ = unix.Setsid() // From now on, nothing that stops or kills the job's group reaches us. It fails if we have done it before.
 	for waited := time.Duration(0); ; waited += shortagePause {
 		_, err := c.exec(func(c Command) (int, error) {
-			words, err := MemoryFile(strconv.Itoa(len(c.Args)) + "\x00" + strings.Join(c.words(), "\x00") + "\x00")
-			if err != nil {
-				return 0, err
+			shared := C.launch_keeper.shared
+			shared.arguments, shared.variables = C.int(len(c.Args)), C.int(len(c.Env))
+			if !put(shared.words[:], strings.Join(c.words(), "\x00")) {
+				return 0, syscall.E2BIG
 			}
-			defer words.Close()
-			k.tell(C.LAUNCH_START, timeLimit.Milliseconds(), grace.Milliseconds(), words)
+			k.tell(C.LAUNCH_START, timeLimit.Milliseconds(), grace.Milliseconds(), nil)
 			return 0, k.awaitStart()
 		})
 		switch {
@@ -271,19 +292,6 @@ func (k *Keeper) awaitStart() error {
 // IsWitness reports whether the PID is that of the keeper's own child, which tells it of signals to the group.
 func (k *Keeper) IsWitness(pid int) bool { return int64(pid) == k.witness.Load() }
 
-// MemoryFile returns a file with this content that is on no disk.
-func MemoryFile(content string) (*os.File, error) {
-	fd, err := unix.MemfdCreate("vramrun", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, err
-	}
-	file := os.NewFile(uintptr(fd), "memory")
-	if _, err := file.WriteString(content); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
-}
-
 // release lets go of inherited descriptors. Their numbers stay taken, or the next file opened could pass for one.
 func release(fds []int) {
 	null, _ := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
@@ -311,13 +319,16 @@ func (k *Keeper) Leave(status Status) {
 		fds = append(fds, unix.Stderr)
 	}
 	release(fds)
-	k.finish(status, 1)
+	k.finish(status, true)
 }
 
-func (k *Keeper) finish(status Status, staying int64) {
-	wait := int64(status.Signal)
+func (k *Keeper) finish(status Status, staying bool) {
+	wait, kind := int64(status.Signal), int64(C.LAUNCH_FINISH)
 	if wait == 0 {
 		wait = int64(status.Code) << 8
 	}
-	k.left.Do(func() { k.tell(C.LAUNCH_FINISH, wait, staying, nil) })
+	if staying {
+		kind = C.LAUNCH_LEAVE
+	}
+	k.left.Do(func() { k.tell(kind, wait, 0, nil) })
 }

@@ -196,7 +196,7 @@ func (r runner) release(booking Booking, peaks map[string]int64) {
 			r.voice.WarnOnce("mps daemon", "the MPS daemon in %s is left for the next --mps job: %v", booking.daemon.Dir(), err)
 		}
 	}
-	r.keeper.Hold(entrySlot, nil)
+	r.keeper.Hold(launch.EntrySlot, nil)
 	r.keeperIsAwake() // once it answers, it has let go of the entry, which can then be swept
 	booking.Release(peaks)
 }

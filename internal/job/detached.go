@@ -20,6 +20,9 @@ func DetachRequest(o cli.Options) detach.Request {
 
 // RunDetached is Run in the background. The caller is let go once the job has its place in the queue, or its command has started.
 func RunDetached(caller *detach.Caller, options cli.Options, usage error, v *voice.Voice) launch.Status {
+	if launch.Attached().Lost() != nil {
+		caller.SpeakToLog(v) // the caller may be long gone
+	}
 	observer := Observer{
 		Booked: func(context.Context, Result) error {
 			caller.SpeakToLog(v)

@@ -137,6 +137,7 @@ func (e *execution) close() {
 	if e == nil {
 		return
 	}
+	e.stopper.wait(context.Background()) // a stop that was left halfway would leave processes suspended
 	if e.end(); e.monitor != nil {
 		e.monitor.enforcer.close()
 	}
@@ -170,7 +171,7 @@ func (e *execution) keepBooked(booking Booking) {
 func (e *execution) shareLock() {
 	if ticket := e.result.Booking.Ticket; ticket != nil && !e.keeper.Gone() {
 		if lock, err := ticket.KeepersLock(); err == nil { // or the entry has been deleted, and will be rebuilt
-			e.keeper.Hold(entrySlot, lock)
+			e.keeper.Hold(launch.EntrySlot, lock)
 			_ = lock.Close() // the keeper has a copy
 		}
 	}

@@ -49,14 +49,19 @@ func Run(ctx context.Context, options cli.Options, usage error, v *voice.Voice, 
 func runAs(ctx context.Context, id string, options cli.Options, usage error, v *voice.Voice, more ...Observer) launch.Status {
 	runtime.GOMAXPROCS(min(processors, runtime.GOMAXPROCS(0)))
 	r := runner{keeper: launch.Attached(), voice: v}
-	left := inherit(r.keeper)
+	left, patience := inherit(r.keeper), NewPatience(options.Wait, v)
 	if left != nil {
 		id = left.ID
 	}
-	patience := NewPatience(options.Wait, v)
+	if r.keeper.Lost() != nil {
+		patience = NewPatience(0, v) // a file that has stalled must not keep a successor from the job
+	}
 	g := readGate(options, patience)
 	spec, specErr := resolve(id, options, g)
 	files, filesErr := openOutputs(spec, patience)
+	if left != nil && filesErr != nil {
+		v.Announce("warning: %s", voice.Messages(filesErr))
+	}
 	spec.Wait = patience.waitLeft()
 	if fd, named := report.Descriptor(spec.Report); named {
 		r.keeper.Retain(fd, false)

@@ -47,6 +47,7 @@ func (m *monitor) checkLeaks(ctx context.Context) {
 	}
 	found, before := leaks, remains
 	m.leaked = true
+	m.publish(remains.Sample) // or other jobs would count this memory beside the booking
 	for i := range found {
 		switch {
 		case reap && ctx.Err() != nil:

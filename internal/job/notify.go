@@ -25,7 +25,7 @@ func unfinished(soFar Result, outcome report.Outcome, why string) unfinishedRepo
 
 // startNotifier returns nil without --notify. The keeper holds its socket, so that it doesn't take a watcher's loss for the job's end.
 func (r runner) startNotifier(spec Spec) *notify.Notifier {
-	if socket := r.keeper.Held(notifierSlot); socket != nil {
+	if socket := r.keeper.Held(launch.NotifierSlot); socket != nil {
 		return notify.Resume(socket, r.voice)
 	}
 	if spec.DryRun {
@@ -33,7 +33,7 @@ func (r runner) startNotifier(spec Spec) *notify.Notifier {
 	}
 	notifier := notify.New(spec.Notify, r.voice)
 	if notifier != nil {
-		r.keeper.Hold(notifierSlot, notifier.Socket)
+		r.keeper.Hold(launch.NotifierSlot, notifier.Socket)
 	}
 	return notifier
 }

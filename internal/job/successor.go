@@ -3,9 +3,6 @@ package job
 import (
 	"context"
 	"encoding/json"
-	"io"
-	"math"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -20,13 +17,6 @@ import (
 	"vramrun/watch"
 )
 
-// What the keeper holds for a watcher's successor.
-const (
-	entrySlot launch.Slot = iota
-	willSlot
-	notifierSlot
-)
-
 const lostHint = "see whether nvidia-smi works, and look in dmesg for Xid errors or a lack of memory"
 
 // estate is what a successor needs to finish a job, beside the command line, which it reads again.
@@ -38,26 +28,23 @@ type estate struct {
 	Began        time.Time
 	MPSPipe      string
 	Findings     []watch.Finding
+	// LossTold is set once a successor has made its finding.
+	LossTold bool
 	// StopKind and StopOutcome are those of a stop that has begun.
 	StopKind    watch.Kind
 	StopOutcome report.Outcome
 }
 
-// will keeps the estate in a file that the keeper holds. Each change is appended, so that a crash leaves the one before whole.
+// will keeps the estate up to date in the keeper.
 type will struct {
 	keeper *launch.Keeper
 
 	mu     sync.Mutex
 	spec   Spec
 	estate estate
-	file   *os.File
 }
 
 func (w *will) begin(soFar Result, env launch.Env) {
-	if file, err := launch.MemoryFile(""); err == nil { // or the command can't be started either
-		w.file = file
-		w.keeper.Hold(willSlot, file)
-	}
 	w.spec = soFar.Spec
 	w.change(func(e *estate) {
 		e.ID, e.Shares, e.Ceiling, e.Waited = soFar.Spec.ID, soFar.Booking.Shares, soFar.Booking.Ceiling, soFar.Booking.Waited
@@ -70,7 +57,8 @@ func (w *will) change(change func(*estate)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	change(&w.estate)
-	_ = json.NewEncoder(w.file).Encode(w.estate) // a successor then knows less
+	text, _ := json.Marshal(w.estate) // it has only plain values
+	w.keeper.LeaveNote(string(text))
 	unwatched := Result{Spec: w.spec}
 	if unwatched.findings = slices.Clone(w.estate.Findings); len(w.estate.Shares) > 0 {
 		unwatched.findings = append(unwatched.findings, watch.Finding{Kind: watch.Unmeasured})
@@ -84,18 +72,8 @@ func (w *will) change(change func(*estate)) {
 
 // inherit returns what an earlier watcher left, or nil.
 func inherit(keeper *launch.Keeper) (last *estate) {
-	file := keeper.Held(willSlot)
-	if file == nil {
-		return nil
-	}
-	defer file.Close()
-	for decoder := json.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)); ; {
-		var next estate
-		if decoder.Decode(&next) != nil {
-			return last
-		}
-		last = &next
-	}
+	_ = json.Unmarshal([]byte(keeper.Note()), &last) // there is no note before the command's start
+	return last
 }
 
 // succeed takes over the job of a watcher that was lost. It leaves the driver alone, since that may be the cause.
@@ -106,7 +84,7 @@ func (r runner) succeed(spec Spec, left *estate) (*execution, error) {
 	}
 	spec.Time = left.Time
 	booking := Booking{Booking: selector.Booking{Shares: left.Shares}, Ceiling: left.Ceiling, Waited: left.Waited}
-	if entry := r.keeper.Held(entrySlot); entry != nil {
+	if entry := r.keeper.Held(launch.EntrySlot); entry != nil {
 		booking.Ticket, _ = ledger.At(spec.LedgerDir).Adopt(spec.ID, entry) // or the keeper's lock has to do
 		r.warnUnpublished(booking.Publish(nil, true))
 	}
@@ -121,15 +99,16 @@ func (r runner) succeed(spec Spec, left *estate) (*execution, error) {
 	e := r.newExecution(Result{Spec: spec, Booking: booking, Began: left.Began, succession: true}, env)
 	e.command, e.stopper.command = command, command
 	e.result.findings, e.result.unmeasured = left.Findings, true
-	e.will.begin(e.result, env)
+	e.will.spec, e.will.estate = spec, *left
 	if left.StopOutcome != "" {
 		e.stopper.begin(left.StopKind, left.StopOutcome)
 	}
-	if len(left.Shares) > 0 {
+	if len(left.Shares) > 0 && !left.LossTold {
 		e.result.findings = r.respond(e.result, watch.Finding{
 			Kind: watch.Unmeasured, At: time.Since(left.Began), Hint: lostHint,
 			Message: lost.Error() + "; the command carries on, but its memory is not checked and no ceiling is watched",
 		}, e.stopper, runsUntil(command, time.Now()))
+		e.will.change(func(e *estate) { e.LossTold = true })
 	}
 	return e, nil
 }

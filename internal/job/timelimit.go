@@ -1,6 +1,8 @@
 package job
 
 import (
+	"errors"
+	"syscall"
 	"time"
 
 	"vramrun/internal/proc"
@@ -58,13 +60,14 @@ func runsUntil(command *launch.Process, moment time.Time) bool {
 		return false
 	case <-time.After(time.Until(moment)):
 	}
-	// If the keeper is suspended, the command may have ended in time and not have been reaped yet.
-	info, err := proc.Stat(command.PID)
-	command.Signal(0) // if it is being reaped just now, this waits for that
+	// The keeper may not have told us of its end yet. If the keeper is suspended, it has not even reaped it.
+	if info, err := proc.Stat(command.PID); err == nil && info.Ended() || errors.Is(syscall.Kill(command.PID, 0), syscall.ESRCH) {
+		return false
+	}
 	select {
 	case <-command.Done():
 		return false
 	default:
-		return err != nil || !info.Ended()
+		return true
 	}
 }

@@ -28,8 +28,11 @@ func keeperGone(fd int) bool {
 	return lock == nil && err == nil
 }
 
-// NoteSurvivors names the processes that keep the booking now that the command has ended.
+// NoteSurvivors names the processes that keep the booking now that the command has ended. A successor may have no ticket.
 func (t *Ticket) NoteSurvivors(pids []int) error {
+	if t == nil {
+		return nil
+	}
 	return t.Update(func(record *Record) { record.Survivors = pids[:min(len(pids), mostSurvivors)] })
 }
 
