@@ -74,14 +74,14 @@ func TestTimeLimitLeavesTheTerminalAsItWas(t *testing.T) {
 	}
 }
 
-func TestAJobUnderCtrlZMeetsItsLimitWhenContinued(t *testing.T) {
+func TestAJobUnderCtrlZEndsAtItsLimit(t *testing.T) {
 	t.Parallel()
 	m := simtest.New(t, "gpu")
 	k := typeInto(t, m, "bash", "--norc")
-	k.press("vramrun -t 1 gpujob touch up await never\n")
+	k.press("set -b; vramrun -t 2 gpujob touch up await never\n")
 	m.AwaitFile("up")
 	k.press("\x1a")
 	k.await(t, "Stopped")
-	k.press("sleep 1; fg; echo status $?; exit\n")
-	k.await(t, "status 124")
+	k.await(t, "Exit 124") // with no fg
+	k.press("exit\n")
 }
