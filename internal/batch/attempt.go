@@ -16,9 +16,18 @@ import (
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/link"
+	"vramrun/internal/batch/tasks"
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
 	"vramrun/launch"
+)
+
+const (
+	// relaunchAfter is when a launch that failed is tried again, if no attempt has ended.
+	relaunchAfter = time.Second
+	// An attempt is launched only while a limit on processes leaves firstThreads, and moreThreads for each that
+	// is there already. Rerunning can't make up for a command whose fork fails halfway through its work.
+	firstThreads, moreThreads = 16, 32
 )
 
 // attempt is one run of a line or a chore on this machine: a vramrun process, and our end of its socket.
@@ -71,8 +80,13 @@ func (a *attempt) name() string {
 	return journal.Record{Key: a.line.key, Log: a.log, Chore: a.line.minor}.Attempt()
 }
 
+func (b *batch) mayLaunch() bool { return !b.closed() && time.Since(b.starved) >= relaunchAfter }
+
 // launch starts the attempt's vramrun, which then waits for a permit.
 func (b *batch) launch(a *attempt) error {
+	if err := tasks.Check(firstThreads + moreThreads*b.underway); err != nil {
+		return err
+	}
 	log, name, err := b.logs.create(a.line)
 	if err != nil {
 		return err
@@ -84,8 +98,28 @@ func (b *batch) launch(a *attempt) error {
 		b.logs.tidy(a)
 		return err
 	}
+	b.underway++
 	go b.listen(a)
 	return nil
+}
+
+// launchFailed waits for the batch's other attempts to end. With none, a shortage is a fault of the machine, and goes to holdBack.
+func (b *batch) launchFailed(l *line, err error, holdBack func(error)) {
+	switch err = fmt.Errorf("cannot start line %s: %w", l.id(), err); {
+	case b.underway > 0:
+		b.starved = time.Now()
+		b.voice.WarnOnce("launch", "%v; trying again as other lines end", err)
+	case link.IsShortage(err):
+		holdBack(err)
+	default:
+		b.breakDown(err)
+	}
+}
+
+// retire is for an attempt that has been settled.
+func (b *batch) retire(a *attempt) {
+	b.underway, b.starved = b.underway-1, time.Time{}
+	b.logs.tidy(a)
 }
 
 // listen passes the attempt's messages to the loop. If its command has failed, the last may bring an excuse.
@@ -158,7 +192,7 @@ func (b *batch) attemptEnvironment(a *attempt) launch.Env {
 	return env
 }
 
-// tidy lets go of all but the log of an attempt that has been settled, or was never launched.
+// tidy lets go of all but the log of an attempt.
 func (d *logs) tidy(a *attempt) {
 	_ = a.socket.Close() // nothing is buffered
 	d.discardResult(a.name())

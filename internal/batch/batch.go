@@ -56,6 +56,10 @@ type batch struct {
 	supervisor *launch.Supervisor
 	signals    <-chan syscall.Signal
 	news       chan news
+	// underway counts the attempts, of lines and of chores, that have been launched and not retired.
+	underway int
+	// starved is when a launch failed. It is zero again once an attempt ends, which may free what that lacked.
+	starved time.Time
 	// These are what every line's spec starts from.
 	shared     []cli.Flag
 	inherited  cli.Layer

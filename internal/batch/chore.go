@@ -1,13 +1,11 @@
 package batch
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"vramrun/internal/batch/journal"
-	"vramrun/internal/batch/link"
 )
 
 const (
@@ -33,14 +31,13 @@ func (b *batch) choresLeft() bool {
 }
 
 func (b *batch) startChores() {
-	for c := &b.chores; len(c.queue) > 0 && len(c.live) < mostChores && !b.closed() && c.due(); {
+	for c := &b.chores; len(c.queue) > 0 && len(c.live) < mostChores && b.mayLaunch() && c.due(); {
 		a := &attempt{line: c.queue[0]}
-		c.queue = c.queue[1:]
 		if err := b.launch(a); err != nil {
-			b.choreStuck(a.line, err, link.IsShortage(err))
-			continue
+			b.launchFailed(a.line, err, b.holdBackChores)
+			return
 		}
-		c.live, c.lastStart = append(c.live, a), time.Now()
+		c.queue, c.live, c.lastStart = c.queue[1:], append(c.live, a), time.Now()
 		// Recorded first, so that a resumed batch looks for its result.
 		if b.started(a.line, journal.Record{Log: a.log}, nil); b.broken == nil {
 			a.permit(&a.began)
@@ -50,15 +47,11 @@ func (b *batch) startChores() {
 	}
 }
 
-// choreStuck puts back a chore that could not start, if the cause may pass.
-func (b *batch) choreStuck(l *line, err error, mayPass bool) {
-	if err = fmt.Errorf("cannot start line %s: %w", l.id(), err); mayPass {
-		err = b.backOff(&b.chores.backoff, err)
-	}
-	if err != nil {
+// holdBackChores is for a fault that keeps one from starting.
+func (b *batch) holdBackChores(fault error) {
+	if err := b.backOff(&b.chores.backoff, fault); err != nil {
 		b.breakDown(err)
 	}
-	b.chores.queue = insertInOrder(b.chores.queue, l)
 }
 
 // hearChore settles a chore at its last news.
@@ -68,10 +61,11 @@ func (b *batch) hearChore(n news) {
 		return
 	}
 	b.chores.live = slices.DeleteFunc(b.chores.live, func(other *attempt) bool { return other == a })
-	defer b.logs.tidy(a)
+	defer b.retire(a)
 	if !a.ran {
 		if b.takeBack(l, a.before); !a.dismissed {
-			b.choreStuck(l, errors.New("its vramrun ended at once; see "+b.logs.path(a.log)), true)
+			b.holdBackChores(fmt.Errorf("cannot start line %s: its vramrun ended at once; see %s", l.id(), b.logs.path(a.log)))
+			b.chores.queue = insertInOrder(b.chores.queue, l)
 		}
 		return
 	}

@@ -3,7 +3,6 @@ package batch
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"runtime"
 	"slices"
@@ -12,7 +11,6 @@ import (
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/link"
-	"vramrun/internal/batch/tasks"
 	"vramrun/internal/gpu"
 	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
@@ -27,14 +25,9 @@ const (
 	orderTimeout = 250 * time.Millisecond
 	// verdictTimeout is how long it waits to hear how the line before it on that GPU ended.
 	verdictTimeout = 3 * time.Second
-	// relaunchAfter is when a launch that failed is tried again, if no line has ended.
-	relaunchAfter = time.Second
-	recheckEvery  = 10 * time.Millisecond
+	recheckEvery   = 10 * time.Millisecond
 	// stallAfter is how long a line waits, with none running, before that is worth a message.
 	stallAfter = 2 * time.Second
-	// A line is launched only while a limit on processes leaves firstThreads, and moreThreads for each line that
-	// is there already. Rerunning can't make up for a command whose fork fails halfway through its work.
-	firstThreads, moreThreads = 16, 32
 )
 
 // local runs the lines on this machine. Everything happens in one loop.
@@ -53,8 +46,6 @@ type local struct {
 	probes    context.Context
 	endProbes context.CancelFunc
 
-	// starved is when a launch failed. It is zero again once a line ends, which may free what that lacked.
-	starved time.Time
 	// lastEnd is when a line last ended.
 	lastEnd time.Time
 	// stopAsked is when the batch was interrupted; overdue fires if its lines then take too long.
@@ -180,45 +171,24 @@ func (r *local) launchNext() (launched bool) {
 	}
 	// No booking holds back the lines that run on the CPU.
 	most := r.options.Batch.Jobs
-	if r.closed() || time.Since(r.starved) < relaunchAfter || most > 0 && len(r.live) >= most || most == 0 && onCPU >= runtime.NumCPU() {
+	if !r.mayLaunch() || most > 0 && len(r.live) >= most || most == 0 && onCPU >= runtime.NumCPU() {
 		return false
 	}
 	l := r.queue.next(waiting)
 	if l == nil {
 		return false
 	}
-	a, err := r.launchLine(l)
-	if err != nil {
-		r.launchFailed(l, fmt.Errorf("cannot start line %s: %w", l.id(), err))
+	a := &attempt{line: l, avoid: r.gpus.avoid(l, time.Now())}
+	if r.guessSize(a); l.excused < mostExcuses {
+		a.probe = r.probe
+	}
+	if err := r.launch(a); err != nil {
+		r.launchFailed(l, err, func(err error) { r.holdBack(l, err) })
 		return false
 	}
 	r.queue.remove(l)
 	r.live = append(r.live, a)
 	return true
-}
-
-func (r *local) launchLine(l *line) (*attempt, error) {
-	if err := tasks.Check(firstThreads + moreThreads*len(r.live)); err != nil {
-		return nil, err
-	}
-	a := &attempt{line: l, avoid: r.gpus.avoid(l, time.Now())}
-	if l.excused < mostExcuses {
-		a.probe = r.probe
-	}
-	r.guessSize(a)
-	return a, r.launch(a)
-}
-
-func (r *local) launchFailed(l *line, err error) {
-	switch {
-	case len(r.live) > 0:
-		r.starved = time.Now()
-		r.voice.WarnOnce("launch", "%v; trying again as other lines end", err)
-	case link.IsShortage(err):
-		r.holdBack(l, err)
-	default:
-		r.breakDown(err)
-	}
 }
 
 // recallOutdated dismisses the waiting attempts that would now ask for another size or other GPUs, and those behind them,
@@ -311,9 +281,9 @@ func (r *local) collect() {
 		}
 		a := r.live[at]
 		r.live = slices.Delete(r.live, at, at+1)
-		r.starved, r.lastEnd = time.Time{}, time.Now()
+		r.lastEnd = time.Now()
 		r.settle(a)
-		r.logs.tidy(a)
+		r.retire(a)
 	}
 }
 

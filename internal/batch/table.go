@@ -107,12 +107,8 @@ func peakOf(job *report.Report) string {
 	if len(job.Devices) == 0 {
 		return ""
 	}
-	var peak int64
-	for _, device := range job.Devices {
-		if device.PeakBytes == nil {
-			return "unknown"
-		}
-		peak = max(peak, *device.PeakBytes)
+	if slices.ContainsFunc(job.Devices, func(device report.Device) bool { return device.PeakBytes == nil }) {
+		return "unknown"
 	}
-	return units.Bytes(peak)
+	return units.Bytes(highestPeak(job))
 }
