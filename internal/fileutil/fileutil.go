@@ -1,4 +1,4 @@
-// Package fileutil opens and examines files that another user may have made.
+// Package fileutil opens and examines files that another user may have made, or whose disk may hang.
 package fileutil
 
 import (

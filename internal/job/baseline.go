@@ -9,6 +9,7 @@ import (
 
 	"vramrun/internal/baseline"
 	"vramrun/internal/cli"
+	"vramrun/internal/fileutil"
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
 	"vramrun/watch"
@@ -37,7 +38,7 @@ func readGate(o cli.Options, patience Patience) *gate {
 
 // isFile reports whether the baseline may be the file at path. Of one that has stalled, only the name is known.
 func (g *gate) isFile(path string) bool {
-	if g != nil && errors.Is(g.err, report.ErrStalled) {
+	if g != nil && errors.Is(g.err, fileutil.ErrStalled) {
 		return filepath.Base(g.File) == filepath.Base(path)
 	}
 	return g != nil && sameFile(g.File, path)

@@ -36,7 +36,7 @@ func (s Spec) recall() (int64, time.Duration, error) {
 	}
 	var peak int64
 	var typical time.Duration
-	if err := homeDisk.start(timeout, func() error { peak, typical = h.Recall(s.historyKeys()...); return nil })(); err != nil {
+	if err := homeDisk.Do(timeout, func() error { peak, typical = h.Recall(s.historyKeys()...); return nil }); err != nil {
 		return 0, 0, err
 	}
 	return peak, typical, nil
@@ -82,8 +82,8 @@ func (r Result) MeasuredInFull() bool {
 	return r.succeeded() && !r.refused && !r.strayed && r.knownPeaks() != nil && isUse(r.highestPeak())
 }
 
-// remember begins to add the run to the history, if it has anything to teach, and returns what waits for that.
-func remember(r Result) (wait func() error) {
+// remember adds the run to the history, if it has anything to teach.
+func remember(r Result) error {
 	// A moment's run is not worth a file for its time alone.
 	const shortestTimed = 500 * time.Millisecond
 	run := history.Run{Ended: time.Now(), PeakBytes: r.highestPeak(), Complete: r.MeasuredInFull()}
@@ -91,13 +91,11 @@ func remember(r Result) (wait func() error) {
 		run.RanSeconds = report.Seconds(r.Ran)
 	}
 	if run.PeakBytes == 0 && run.RanSeconds == 0 {
-		return func() error { return nil }
+		return nil
 	}
-	return homeDisk.start(diskTimeout, func() error {
-		h, err := history.Locate(os.Getenv)
-		if err != nil {
-			return err
-		}
-		return h.Record(r.Spec.ID, run, r.Spec.historyKeys()...)
-	})
+	h, err := history.Locate(os.Getenv)
+	if err != nil {
+		return err
+	}
+	return homeDisk.Do(diskTimeout, func() error { return h.Record(r.Spec.ID, run, r.Spec.historyKeys()...) })
 }

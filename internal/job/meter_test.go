@@ -66,22 +66,3 @@ func TestALongJobIsRecordedInParts(t *testing.T) {
 		t.Errorf("got %+v, %v", parts, err)
 	}
 }
-
-func TestAStalledDiskIsWaitedForOnce(t *testing.T) {
-	var d disk
-	answer := make(chan struct{})
-	stalled := d.start(time.Millisecond, func() error { <-answer; return nil })
-	if stalled() == nil {
-		t.Error("work that never ended passed for done")
-	}
-	notNow := func() error { t.Error("work ran beside work that is stalled"); return nil }
-	d.startIfIdle(notNow)
-	if d.start(time.Hour, notNow)() == nil {
-		t.Error("work that never began passed for done")
-	}
-	close(answer)
-	<-d.last.done
-	if err := d.start(time.Hour, func() error { return nil })(); err != nil {
-		t.Errorf("the disk answers again, but: %v", err)
-	}
-}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
+	"vramrun/internal/fileutil"
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
 	selector "vramrun/select"
@@ -40,7 +41,7 @@ func (p Patience) waitLeft() time.Duration {
 }
 
 // Open runs work, which opens the named file, and gives up on it when the time has run out.
-func Open[T any](p Patience, name string, work func() (T, error)) (T, error) {
+func Open[T any](p Patience, name string, work func() (T, error)) (none T, _ error) {
 	// Even with no time to wait, a disk may need a moment. So may a file whose time another has used up.
 	const shortest, shortestEach, worthSaying = 2 * time.Second, time.Second / 2, 5 * time.Second
 	limit := max(max(p.wait, shortest)-time.Since(p.began), shortestEach)
@@ -48,9 +49,10 @@ func Open[T any](p Patience, name string, work func() (T, error)) (T, error) {
 		limit = math.MaxInt64
 	}
 	defer time.AfterFunc(worthSaying, func() { p.voice.Say("waiting for %s, which has not answered", name) }).Stop()
-	value, err := report.Await(limit, nil, work)
-	if errors.Is(err, report.ErrStalled) {
-		err = voice.WithHint(fmt.Errorf("cannot open %s: %w", name, err), "see whether its disk works, or give a longer --wait")
+	var value T
+	err := fileutil.Await(limit, nil, func() (err error) { value, err = work(); return err })
+	if errors.Is(err, fileutil.ErrStalled) {
+		return none, voice.WithHint(fmt.Errorf("cannot open %s: %w", name, err), "see whether its disk works, or give a longer --wait")
 	}
 	return value, err
 }

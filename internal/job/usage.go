@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"vramrun/internal/fileutil"
 	"vramrun/internal/history"
 	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
@@ -24,7 +25,12 @@ const (
 	longestPart = time.Hour
 	// saveDelay leaves the processors to a command that is starting. One that is over by then is written only once.
 	saveDelay = 5 * time.Millisecond
+	// diskTimeout is how long a disk that hangs may delay a job.
+	diskTimeout = 2 * time.Second
 )
+
+// The disks of the user's own records, and of those that everybody reads.
+var homeDisk, sharedDisk fileutil.Disk
 
 // progress is what is known of a job so far.
 type progress struct {
@@ -69,8 +75,8 @@ func (t *tracker) save() {
 	} else {
 		p.result.Booking.Waited = p.ended.Sub(p.queued)
 	}
-	sharedDisk.startIfIdle(func() error { return t.writeUsage(p) })
-	homeDisk.startIfIdle(func() error { return t.writeJob(p) })
+	sharedDisk.StartIfIdle(diskTimeout, func() error { return t.writeUsage(p) })
+	homeDisk.StartIfIdle(diskTimeout, func() error { return t.writeJob(p) })
 	t.timer.Reset(p.writeAgain())
 }
 
@@ -99,16 +105,21 @@ func (r runner) usageObserver(spec Spec) Observer {
 			t.result, t.ended = result, time.Now()
 			p := t.progress
 			t.mu.Unlock()
-			awaitUsage := sharedDisk.start(diskTimeout, func() error { return t.writeUsage(p) })
-			awaitJob := homeDisk.start(diskTimeout, func() error { return t.writeJob(p) })
-			if err := remember(result)(); err != nil && spec.MemAuto {
+			// They are written side by side, so that their time-outs don't add up.
+			var writes sync.WaitGroup
+			defer writes.Wait()
+			writes.Go(func() {
+				if err := sharedDisk.Do(diskTimeout, func() error { return t.writeUsage(p) }); err != nil {
+					r.voice.Explain("--usage may miss this job, since it cannot be recorded in %s: %v", usage.At(spec.LedgerDir).Dir(), err)
+				}
+			})
+			writes.Go(func() {
+				if err := homeDisk.Do(diskTimeout, func() error { return t.writeJob(p) }); err != nil {
+					r.voice.Explain("--history may miss this job, since it cannot be recorded: %v", err)
+				}
+			})
+			if err := remember(result); err != nil && spec.MemAuto {
 				r.voice.WarnOnce("history", "-m auto cannot learn from this run: %v", err)
-			}
-			if err := awaitUsage(); err != nil {
-				r.voice.Explain("--usage may miss this job, since it cannot be recorded in %s: %v", usage.At(spec.LedgerDir).Dir(), err)
-			}
-			if err := awaitJob(); err != nil {
-				r.voice.Explain("--history may miss this job, since it cannot be recorded: %v", err)
 			}
 		},
 	}

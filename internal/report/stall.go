@@ -2,44 +2,20 @@ package report
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"time"
 
-	"vramrun/internal/units"
+	"vramrun/internal/fileutil"
 )
 
 // stallTime is how long a disk, or a pipe's reader, may take nothing before a run's last writes are given up.
 const stallTime = 10 * time.Second
 
-// ErrStalled is the error for a file that was given up.
-var ErrStalled = errors.New("it did not answer")
-
-// Await runs work, and leaves it behind when timeout has passed with no sign of progress.
-func Await[T any](timeout time.Duration, progress <-chan struct{}, work func() (T, error)) (none T, _ error) {
-	var value T
-	var err error
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		value, err = work()
-	}()
-	for {
-		select {
-		case <-done:
-			return value, err
-		case <-progress:
-		case <-time.After(timeout):
-			return none, fmt.Errorf("%w within %s", ErrStalled, units.Duration(timeout))
-		}
-	}
-}
-
 // finish runs the last writes to the target, and words their error.
 func (t *Target) finish(work func() error) error {
-	_, err := Await(stallTime, t.progress, func() (struct{}, error) { return struct{}{}, work() })
-	if errors.Is(err, ErrStalled) && t.stream != nil {
+	err := fileutil.Await(stallTime, t.progress, work)
+	if errors.Is(err, fileutil.ErrStalled) && t.stream != nil {
 		err = errors.New("nobody is reading it")
 	}
 	return cannotWrite(t.path, err)
