@@ -19,11 +19,10 @@ const (
 	ownerByte     = maxSlots
 )
 
-// countersFile is the counters, mapped.
+// countersFile is the counters. They stay mapped until the process ends, so that no late use can crash it.
 type countersFile struct {
 	*os.File
 	*counters
-	mapping []byte
 }
 
 func createCounters(dir string) (*countersFile, error) {
@@ -42,7 +41,7 @@ func createCounters(dir string) (*countersFile, error) {
 		_, _ = os.Remove(file.Name()), file.Close()
 		return nil, err
 	}
-	f := &countersFile{file, (*counters)(unsafe.Pointer(&mapping[0])), mapping}
+	f := &countersFile{file, (*counters)(unsafe.Pointer(&mapping[0]))}
 	f.magic.Store(countersMagic)
 	return f, nil
 }
@@ -52,7 +51,7 @@ func (f *countersFile) remove() error {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil // The job may have emptied /tmp.
 	}
-	return errors.Join(err, unix.Munmap(f.mapping), f.Close())
+	return errors.Join(err, f.Close())
 }
 
 // reap stops counting the processes that have ended.

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -38,20 +39,17 @@ type Config struct {
 	SampleTimeout time.Duration
 }
 
-// Limiter is the counters of one job. It is safe for concurrent use, and does
-// nothing once closed.
+// Limiter is the counters of one job. One goroutine at a time takes its samples.
 type Limiter struct {
-	library string
-	kept    []*keptFile
-
-	mutex sync.Mutex
-	file  *countersFile
-	names map[int64]string // UUIDs by key, since CUDA's lack the prefix.
-	// learned is set if the latest sample changed an estimate.
-	learned  bool
+	library  string
+	kept     []*keptFile
+	file     *countersFile
 	requests *requests
-	// incomplete is set if the latest sample may leave out some of the job's memory.
-	incomplete bool
+	closed   bool
+	// names has the UUIDs by key, since CUDA's lack the prefix.
+	names sync.Map
+	// learned is set if the latest sample changed an estimate, and incomplete if it may leave out some of the job's memory.
+	learned, incomplete atomic.Bool
 }
 
 // Check says why [Start] would fail on this machine, or returns nil.
@@ -76,7 +74,7 @@ func Start(config Config) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Limiter{library: path, file: file, names: map[int64]string{}}
+	l := &Limiter{library: path, file: file}
 	l.kept = []*keptFile{keep(path), keep(file.Name())}
 	for uuid, limit := range config.Limits {
 		entry, err := l.entry(uuid)
@@ -103,18 +101,13 @@ func (l *Limiter) entry(uuid string) (*gpu, error) {
 	if entry == nil {
 		return nil, fmt.Errorf("the allocation limiter has room for %d GPUs", maxGPUs)
 	}
-	l.names[entry.key.Load()] = uuid
+	l.names.Store(entry.key.Load(), uuid)
 	return entry, nil
 }
 
 // Variables returns the NAME=VALUE assignments for the job's environment, given
 // what that holds so far. The limits of any outer vramrun stay in force.
 func (l *Limiter) Variables(getenv func(string) string) []string {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.file == nil {
-		return nil
-	}
 	// Last, because the library calls the driver itself and would bypass any that followed.
 	// Only one copy, or each allocation could be charged twice.
 	preloads := strings.FieldsFunc(getenv(preloadVariable), func(r rune) bool { return r == ':' || r == ' ' })
@@ -128,11 +121,6 @@ func (l *Limiter) Variables(getenv func(string) string) []string {
 
 // BeginSample is called just before the driver is asked what the job holds.
 func (l *Limiter) BeginSample() {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.file == nil {
-		return
-	}
 	// The driver may still list a process that has just ended, so it counts for this one sample.
 	for _, entry := range l.file.inUse() {
 		entry.peak.Store(0)
@@ -146,25 +134,21 @@ func (l *Limiter) BeginSample() {
 		lowerTo(&entry.trough, firm)
 	}
 	l.file.samples.Add(1)
-	l.learned, l.incomplete = false, false
+	l.learned.Store(false)
+	l.incomplete.Store(false)
 }
 
 // Reconcile takes what the sample shows the job's tree to hold on one GPU, and
 // charges the job with the part that the library has not counted.
 func (l *Limiter) Reconcile(uuid string, held int64) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.file == nil {
-		return
-	}
 	entry, err := l.entry(uuid)
 	if err != nil {
 		return // The library can't count on this GPU either.
 	}
 	trough, peak := entry.trough.Load(), entry.peak.Load()
 	revised := unseen(entry.unseen.Load(), held, trough, peak)
-	l.learned = entry.unseen.Swap(revised) != revised || l.learned
-	if trough == peak && held >= trough && !l.incomplete { // With less, the driver has left a process out.
+	l.learned.CompareAndSwap(false, entry.unseen.Swap(revised) != revised)
+	if trough == peak && held >= trough && !l.incomplete.Load() { // With less, the driver has left a process out.
 		l.file.highWaterOf(entry).steady.Store(l.file.samples.Load())
 	}
 	entry.reconciled.Store(l.file.samples.Load())
@@ -191,19 +175,14 @@ type Refusal struct {
 
 // Refusals lists the GPUs on which this limit has refused anything so far, by UUID.
 func (l *Limiter) Refusals() []Refusal {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.file == nil {
-		return nil
-	}
 	var refusals []Refusal
 	for _, entry := range l.file.inUse() {
 		r, ok := entry.latestRefusal()
 		if !ok {
 			continue
 		}
-		r.UUID = cmp.Or(l.names[entry.key.Load()], entry.name())
-		r.Limit = cmp.Or(entry.limit.Load(), l.file.otherLimit.Load())
+		name, _ := l.names.LoadOrStore(entry.key.Load(), entry.name())
+		r.UUID, r.Limit = name.(string), cmp.Or(entry.limit.Load(), l.file.otherLimit.Load())
 		refusals = append(refusals, r)
 	}
 	slices.SortFunc(refusals, func(a, b Refusal) int { return strings.Compare(a.UUID, b.UUID) })
@@ -213,11 +192,6 @@ func (l *Limiter) Refusals() []Refusal {
 // Starved reports whether a refusal may have ended a process: it was granted
 // nothing afterwards, and has not exited with 0 or over ten seconds later.
 func (l *Limiter) Starved() bool {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.file == nil {
-		return false
-	}
 	var unmet int64
 	for _, entry := range l.file.inUse() {
 		unmet += entry.unmet.Load()
@@ -226,31 +200,21 @@ func (l *Limiter) Starved() bool {
 }
 
 // ManagedBy returns the PID, as the process saw it, of one that has used managed memory, or 0.
-func (l *Limiter) ManagedBy() int {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.file == nil {
-		return 0
-	}
-	return int(l.file.managed.Load())
-}
+func (l *Limiter) ManagedBy() int { return int(l.file.managed.Load()) }
 
 // Close removes the counters. Processes that already use CUDA keep their limit,
 // and later ones have none. The library stays, for descendants that outlive the job.
 func (l *Limiter) Close() error {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.file == nil {
+	if l.closed {
 		return nil
 	}
-	file := l.file
-	l.file = nil
+	l.closed = true
 	for _, k := range l.kept {
 		k.release()
 	}
-	file.timeout.Store(0)
+	l.EndSamples()
 	if l.requests != nil {
 		l.requests.stop()
 	}
-	return file.remove()
+	return l.file.remove()
 }

@@ -9,11 +9,6 @@ import (
 // without [Config.Peaks]. It is exact if the library has missed no higher moment
 // of the processes that it is in, managed memory aside.
 func (l *Limiter) Peak(uuid string) (bytes int64, exact bool) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.file == nil {
-		return 0, false
-	}
 	entry, err := l.entry(uuid)
 	if err != nil {
 		return 0, false
@@ -25,18 +20,12 @@ func (l *Limiter) Peak(uuid string) (bytes int64, exact bool) {
 
 // NoteIncomplete says that the current sample may leave out some of the job's
 // memory, so that it can't make a peak exact. It comes before [Limiter.Reconcile].
-func (l *Limiter) NoteIncomplete() {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	l.incomplete = true
-}
+func (l *Limiter) NoteIncomplete() { l.incomplete.Store(true) }
 
 // Counts reports whether a process counts its memory here, given its /proc/PID/maps.
 // One that has the library does so before it has any.
 func (l *Limiter) Counts(maps string) bool {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	return l.file != nil && strings.Contains(maps, "/"+filepath.Base(l.file.Name()))
+	return strings.Contains(maps, "/"+filepath.Base(l.file.Name()))
 }
 
 // Mentioned reports whether the library is in a process's LD_PRELOAD, or in its /proc/PID/maps.
@@ -51,10 +40,4 @@ func (c *counters) highWaterOf(entry *gpu) *highWater {
 }
 
 // EndSamples says that no more will be taken, so that no process waits for one.
-func (l *Limiter) EndSamples() {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.file != nil {
-		l.file.timeout.Store(0)
-	}
-}
+func (l *Limiter) EndSamples() { l.file.timeout.Store(0) }

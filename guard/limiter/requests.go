@@ -29,11 +29,6 @@ type requests struct {
 // Requests delivers when a process is waiting for a sample. Take one that is
 // not stale, and then call [Limiter.Answer].
 func (l *Limiter) Requests() <-chan struct{} {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.file == nil {
-		return nil
-	}
 	if l.requests == nil {
 		l.requests = &requests{l.file.counters, make(chan struct{}), make(chan bool, 1), make(chan struct{}), make(chan struct{})}
 		l.file.optionalOK.Store(1)
@@ -44,14 +39,12 @@ func (l *Limiter) Requests() <-chan struct{} {
 
 // Answer ends a requested sample, after its calls of [Limiter.Reconcile].
 func (l *Limiter) Answer() {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.file == nil || l.requests == nil {
+	if l.requests == nil {
 		return
 	}
 	l.file.answered.Store(l.file.samples.Load())
 	select {
-	case l.requests.answers <- l.learned:
+	case l.requests.answers <- l.learned.Load():
 	default:
 	}
 }

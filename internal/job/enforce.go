@@ -66,7 +66,7 @@ func (e enforcer) close() {
 	}
 }
 
-// measure takes a sample, and tells the limiter of the memory that only samples show.
+// measure takes a sample, tells the limiter of the memory that only samples show, and adds the peaks that only it saw.
 func (m *monitor) measure(ctx context.Context, requested bool) watch.Sample {
 	if requested {
 		m.sampler.Hurry()
@@ -83,14 +83,15 @@ func (m *monitor) measure(ctx context.Context, requested bool) watch.Sample {
 	if m.sampler.MayUndercount() {
 		l.NoteIncomplete()
 	}
-	for _, usage := range sample.GPUs {
+	for i, usage := range sample.GPUs {
 		if !usage.Stale {
 			l.Reconcile(usage.Device.UUID, usage.Held())
 		}
+		sample.GPUs[i].Peak, _ = l.Peak(usage.Device.UUID)
 	}
 	m.inner.learn(sample)
 	m.checkHolders(sample)
-	return m.withPeaks(sample)
+	return sample
 }
 
 // noteRefusals gives a finding for the first refusal on each GPU, and warns of what the limiter can't count.

@@ -8,16 +8,6 @@ import (
 	"vramrun/watch"
 )
 
-// withPeaks adds to a sample what the limiter has seen between samples.
-func (m *monitor) withPeaks(sample watch.Sample) watch.Sample {
-	if m.limiter != nil {
-		for i, usage := range sample.GPUs {
-			sample.GPUs[i].Peak, _ = m.limiter.Peak(usage.Device.UUID)
-		}
-	}
-	return sample
-}
-
 func (m *monitor) notePeaks(sample watch.Sample) {
 	for _, usage := range sample.GPUs {
 		m.peaks[usage.Device.UUID] = max(m.peaks[usage.Device.UUID], usage.Held(), usage.Peak)
