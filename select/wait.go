@@ -42,8 +42,7 @@ type waitLoop struct {
 	// retry is set when a claim has failed, or a slot is to be confirmed. It then evaluates again at once, and otherwise by recheckAt.
 	retry     bool
 	recheckAt time.Time
-	// lastJobs are those of the previous scan. Nobody starts before pausedUntil.
-	lastJobs    []*ledger.Entry
+	// Nobody starts before pausedUntil.
 	pausedUntil time.Time
 	lostSince   time.Time
 	// untidy is set by a step that read the ledger.
@@ -195,7 +194,7 @@ func (w *waitLoop) refresh(ctx context.Context) (changed bool, err error) {
 	return true, w.publish(w.record)
 }
 
-// scanQueue reads the ledger, takes up or gives up polling, and pauses admission if a job's entry was deleted.
+// scanQueue reads the ledger, and takes up or gives up polling.
 func (w *waitLoop) scanQueue() (*ledgerSnapshot, error) {
 	s, err := w.scan()
 	if err != nil {
@@ -204,13 +203,6 @@ func (w *waitLoop) scanQueue() (*ledgerSnapshot, error) {
 	if w.updatePollers(s) {
 		return w.scanQueue() // for a change that came before the watch began
 	}
-	// An ended job's entry stays a while, so one that is simply gone was deleted under a live job.
-	for _, job := range w.lastJobs {
-		if job.State == ledger.Running && !s.has(job.ID) && s.now.Sub(job.Touched) < ledger.KeepEnded-time.Second {
-			w.pausedUntil = s.now.Add(rebuildPause)
-		}
-	}
-	w.lastJobs = s.jobs
 	return s, nil
 }
 

@@ -157,15 +157,3 @@ func TestNobodyCountsOnAWaiterForAnMPSServerToPoll(t *testing.T) {
 		t.Errorf("read as %+v", entry)
 	}
 }
-
-// A waiter takes a running job's entry that is simply gone for a deleted one, and pauses.
-func TestAJobThatBookedNothingAlsoLingersWhileOthersWait(t *testing.T) {
-	l, waiter := join(t, Record{State: Waiting})
-	defer waiter.Release(nil)
-	onCPU, err := l.Join(NewID(), Record{State: Running, Started: time.Now()})
-	check(t, err)
-	onCPU.Release(nil)
-	if entry, found := l.Peek(onCPU.id); !found || entry.Live {
-		t.Errorf("found is %v for %+v", found, entry)
-	}
-}

@@ -55,7 +55,7 @@ func (c Contents) needed() map[string]bool {
 	var ended []string
 	for _, entry := range c.Entries {
 		// A nested job's successor can't see lingering memory by itself.
-		if (len(entry.Booked) > 0 || !entry.Started.IsZero()) && (someoneWaits || needed[entry.Parent]) && time.Since(entry.Touched) < KeepEnded {
+		if len(entry.Booked) > 0 && (someoneWaits || needed[entry.Parent]) && time.Since(entry.Touched) < KeepEnded {
 			ended = append(ended, entry.ID)
 		}
 	}
@@ -72,24 +72,19 @@ func abandoned(dir int, id, name string) bool {
 		return false
 	}
 	_, isLabel := parseLabel(name)
-	switch suffix := name[len(id):]; {
+	suffix := name[len(id):]
+	switch {
 	case suffix == draftSuffix:
 		return time.Since(time.Unix(stat.Mtim.Unix())) > draftTimeout
-	case suffix == batchSuffix:
-		fd, _, err := fileutil.OpenRegular(dir, name, unix.O_RDONLY)
-		if err != nil {
-			return false
-		}
-		defer func() { _ = unix.Close(fd) }() // read-only
-		return !locked(fd)
-	case suffix == entrySuffix, suffix == bellSuffix, isLabel:
-		fd, _, err := fileutil.OpenRegular(dir, id+entrySuffix, unix.O_RDONLY)
-		if err != nil {
-			return suffix != entrySuffix && errors.Is(err, fs.ErrNotExist)
-		}
-		defer func() { _ = unix.Close(fd) }() // read-only
-		return !locked(fd)
-	default:
+	case suffix == bellSuffix, isLabel:
+		name = id + entrySuffix
+	case suffix != entrySuffix && suffix != batchSuffix:
 		return false
 	}
+	fd, _, err := fileutil.OpenRegular(dir, name, unix.O_RDONLY)
+	if err != nil {
+		return name != id+suffix && errors.Is(err, fs.ErrNotExist) // a bell or a label has outlasted its entry
+	}
+	defer func() { _ = unix.Close(fd) }() // read-only
+	return !locked(fd)
 }
