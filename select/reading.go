@@ -135,9 +135,7 @@ func (r *reading) hasOutsider(jobs []*ledger.Entry) bool {
 func isOutsider(pid int, jobs []*ledger.Entry) bool {
 	const deepestTree = 64
 	for range deepestTree {
-		if slices.ContainsFunc(jobs, func(job *ledger.Entry) bool {
-			return job.PID == pid || slices.Contains(job.PIDs, pid) || slices.Contains(job.Survivors, pid)
-		}) {
+		if slices.ContainsFunc(jobs, func(job *ledger.Entry) bool { return job.Names(pid) }) {
 			return false
 		}
 		info, err := proc.Stat(pid)

@@ -55,7 +55,7 @@ func (d *Driver) Busy(uuid string) bool {
 	return busy
 }
 
-// recovered runs work, and turns a panic into an error.
+// recovered runs work, and turns a panic into an error. go-nvml panics if a list outgrows the room that it made.
 func recovered[T any](work func() (T, error)) (value T, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {

@@ -2,8 +2,7 @@
 // keeps the driver's quirks to itself.
 //
 // No call crashes on a driver that lacks a symbol, and none waits for the
-// driver beyond its context or its time-out. A crash inside the driver's
-// library is an error of that call and of every later one.
+// driver beyond its context or its time-out.
 package gpu
 
 import (

@@ -70,8 +70,5 @@ func bookedOn(entry *ledger.Entry, device gpu.Device) int64 {
 
 // isOf looks at ancestors too, since a job publishes a new PID only at its next sample.
 func isOf(entry *ledger.Entry, pid int) bool {
-	named := func(pid int) bool {
-		return pid == entry.PID || slices.Contains(entry.PIDs, pid) || slices.Contains(entry.Survivors, pid)
-	}
-	return pid != watch.UnlistedPID && (named(pid) || slices.ContainsFunc(proc.Ancestors(pid), func(p proc.Info) bool { return named(p.PID) }))
+	return pid != watch.UnlistedPID && (entry.Names(pid) || slices.ContainsFunc(proc.Ancestors(pid), func(p proc.Info) bool { return entry.Names(p.PID) }))
 }

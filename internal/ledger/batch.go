@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"os"
 	"slices"
@@ -97,8 +95,8 @@ func (l *Ledger) NewBatch(batch Batch) *BatchTicket {
 }
 
 func (t *BatchTicket) content() []byte {
-	body, _ := json.Marshal(t.batch) // none of its fields can fail
-	return fmt.Appendf(nil, headerFormat+"%s\n", formatVersion, len(body), crc32.ChecksumIEEE(body), body)
+	content, _ := withHeader(t.batch) // none of its fields can fail
+	return content
 }
 
 // Refresh shows that the batch is awake, and makes its file if there is none.

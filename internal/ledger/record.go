@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -98,6 +99,11 @@ type Record struct {
 }
 
 func (r *Record) hasBooking() bool { return r.State != Ended && len(r.Booked) > 0 }
+
+// Names reports whether the record gives this PID as one of the job's.
+func (r *Record) Names(pid int) bool {
+	return pid == r.PID || slices.Contains(r.PIDs, pid) || slices.Contains(r.Survivors, pid)
+}
 
 // ShareOn returns the booking's share of a GPU, or a zero Share if it has none.
 func (r *Record) ShareOn(uuid string) Share {
@@ -196,6 +202,11 @@ func encode(record Record) ([]byte, error) {
 	} else if len(record.OverCap) > 0 {
 		stored.BeforeCap, stored.Candidates = record.Candidates, nil
 	}
+	return withHeader(stored)
+}
+
+// withHeader gives a file's content: the header, and then the JSON.
+func withHeader(stored any) ([]byte, error) {
 	body, err := json.Marshal(stored)
 	if err != nil {
 		return nil, err

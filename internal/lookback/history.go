@@ -40,7 +40,7 @@ func History(options cli.Options, v *voice.Voice) error {
 	jobs = slices.DeleteFunc(jobs, func(job usage.Job) bool { return job.EndedAt.Before(from) })
 	switch {
 	case options.JSON:
-		return printJSON(historyDocument{version, report.List(jobs)})
+		return report.PrintJSON(historyDocument{version, report.List(jobs)})
 	case len(jobs) == 0:
 		return printLines("You have no ended jobs " + period(options) + ".")
 	}

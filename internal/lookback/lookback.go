@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"vramrun/internal/cli"
-	"vramrun/internal/report"
 	"vramrun/internal/units"
 	"vramrun/internal/usage"
 	"vramrun/internal/voice"
@@ -44,14 +43,6 @@ func warnOfUnread(v *voice.Voice, unread []usage.Unread) {
 		v.Say("warning: nor %s", voice.Count(more, "other file"))
 	}
 	v.Flush()
-}
-
-func printJSON(document any) error {
-	text, err := report.JSON(document)
-	if err == nil {
-		_, err = os.Stdout.Write(text)
-	}
-	return err
 }
 
 func printLines(lines ...string) error {

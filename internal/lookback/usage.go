@@ -120,7 +120,7 @@ func Usage(options cli.Options, v *voice.Voice) error {
 	defer warnOfUnread(v, unread)
 	switch {
 	case options.JSON:
-		return printJSON(usageDocument{version, report.Known(from), users, report.List(unread)})
+		return report.PrintJSON(usageDocument{version, report.Known(from), users, report.List(unread)})
 	case len(users) == 0:
 		return printLines("There are no jobs " + period(options) + ".")
 	}

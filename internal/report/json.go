@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"os"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -11,6 +12,15 @@ import (
 
 // JSON encodes a document, indented, with a final newline.
 func JSON(document any) ([]byte, error) { return encode(document, "  ") }
+
+// PrintJSON writes a document to stdout.
+func PrintJSON(document any) error {
+	text, err := JSON(document)
+	if err == nil {
+		_, err = os.Stdout.Write(text)
+	}
+	return err
+}
 
 // WriteJSON is Write for a report, which holds a command's words. So the file is private, even if the one that it replaces was not.
 func (t *Target) WriteJSON(document any) error {

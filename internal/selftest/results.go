@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -119,11 +118,7 @@ func (r *results) finish() error {
 	}
 	r.Passed, r.Seconds = verdict == nil, report.Seconds(time.Since(r.began))
 	if r.asJSON {
-		text, err := report.JSON(r)
-		if err == nil {
-			_, err = os.Stdout.Write(text)
-		}
-		return cmp.Or(err, verdict)
+		return cmp.Or(report.PrintJSON(r), verdict)
 	}
 	if r.missing("placement") == nil {
 		m := r.Measurements

@@ -52,14 +52,13 @@ func problem(name string, err error, remedy string) check {
 func Doctor(options cli.Options) error {
 	d := diagnosis{Version: 1, Checks: examine(context.Background(), options)}
 	d.CanRun = !slices.ContainsFunc(d.Checks, func(c check) bool { return c.Result == fatal })
-	text, err := report.JSON(d)
-	if err != nil {
-		return err
+	var err error
+	if options.JSON {
+		err = report.PrintJSON(d)
+	} else {
+		_, err = os.Stdout.WriteString(d.draw().String())
 	}
-	if !options.JSON {
-		text = []byte(d.draw().String())
-	}
-	if _, err := os.Stdout.Write(text); err != nil || d.CanRun {
+	if err != nil || d.CanRun {
 		return err
 	}
 	return ErrUnfit

@@ -120,7 +120,7 @@ type running struct {
 	EndsBy     *time.Time `json:"ends_by"`
 	// IdleSeconds is nil unless the job is known to be doing no GPU work.
 	IdleSeconds *float64 `json:"idle_seconds"`
-	// Survivors is nil while the job's vramrun lives.
+	// Survivors is nil while the job's command runs.
 	Survivors []int `json:"survivors"`
 }
 
