@@ -192,6 +192,9 @@ func TestANewUserGoesSecond(t *testing.T) {
 			w.arrive(0, rapid.SampledFrom([]int64{0, 10, 70}).Draw(t, "GiB"), 1, gpus...)
 			w.pass(rapid.SampledFrom([]time.Duration{0, time.Hour}).Draw(t, "pause"))
 		}
+		if rapid.Bool().Draw(t, "settled") {
+			w.settle() // Fair shares don't count waiters that outsiders are known to block, so turns alone then decide.
+		}
 		newcomer := w.arrive(1, 10, 1)
 		if decisions := Decide(w.snapshot()).Decisions; decisions[newcomer.ID].Place != 2-min(len(w.running), 1) {
 			t.Fatalf("its place is %d", decisions[newcomer.ID].Place)
