@@ -11,6 +11,7 @@
 #include <setjmp.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -374,10 +375,19 @@ static void end_command(bool is_relay)
 	}
 }
 
-// Runs each second while something waits for the watcher: a signal, the command's end or its time limit.
+// A watcher that has had its last word gets one tick to go.
+static bool watcher_is_overdue(void)
+{
+	silent_ticks++;
+	if (interrupt)
+		interrupted_ticks++;
+	return silent_ticks > PATIENCE || interrupted_ticks >= PATIENCE || final_status >= 0;
+}
+
+// Checks on the watcher. If there is none, the time is up, and we stop the command ourselves.
 static void tick(void)
 {
-	if (watcher && (++silent_ticks > PATIENCE || final_status >= 0 || (interrupt && ++interrupted_ticks >= PATIENCE))) {
+	if (watcher && watcher_is_overdue()) {
 		kill(watcher, SIGKILL);
 		lose_watcher(LAUNCH_LOST_IN_SILENCE);
 	} else if (watcher) {
@@ -389,17 +399,24 @@ static void tick(void)
 	}
 }
 
+// Returns the time of the next tick, or 0 for none. We tick only while something waits
+// for the watcher: a signal, the command's end, its time limit or our own exit.
+static int64_t plan_tick(int64_t planned, int64_t now)
+{
+	bool waiting = interrupt || ended || (deadline && now >= deadline) || final_status >= 0;
+	if (!waiting)
+		return deadline ? deadline + TICK_MS : 0;
+	return planned && planned <= now + TICK_MS ? planned : now + TICK_MS;
+}
+
 __attribute__((noreturn)) static void keep(bool is_relay)
 {
 	for (int64_t next_tick = 0;;) {
 		int64_t now = keeper_now();
-		if (!ended && !interrupt && final_status < 0 && (!deadline || now < deadline))
-			next_tick = deadline ? deadline + TICK_MS : 0;
-		else if (!next_tick || next_tick > now + TICK_MS)
-			next_tick = now + TICK_MS;
+		next_tick = plan_tick(next_tick, now);
 		struct pollfd events[] = {{signals, POLLIN, 0}, {line, POLLIN, 0}, {exec_line, POLLIN, 0}};
-		int64_t timeout = !next_tick ? -1 : next_tick < now ? 0 : next_tick - now;
-		if (poll(events, 3, timeout < INT_MAX ? timeout : INT_MAX) < 0)
+		int64_t timeout = next_tick ? MIN(MAX(next_tick - now, 0), INT_MAX) : -1;
+		if (poll(events, 3, timeout) < 0)
 			usleep(10000); // a limit of no descriptors forbids poll
 		route_signals();
 		hear_watcher();

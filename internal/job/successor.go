@@ -104,10 +104,12 @@ func (r runner) succeed(spec Spec, left *estate) (*execution, error) {
 		e.stopper.begin(left.StopKind, left.StopOutcome)
 	}
 	if len(left.Shares) > 0 && !left.LossTold {
-		e.result.findings = r.respond(e.result, watch.Finding{
-			Kind: watch.Unmeasured, At: time.Since(left.Began), Hint: lostHint,
-			Message: lost.Error() + "; the command carries on, but its memory is not checked and no ceiling is watched",
-		}, e.stopper, runsUntil(command, time.Now()))
+		running, effect := runsUntil(command, time.Now()), ", so the job's memory was not fully checked"
+		if running {
+			effect = "; the command carries on, but its memory is not checked and no ceiling is watched"
+		}
+		finding := watch.Finding{Kind: watch.Unmeasured, At: time.Since(left.Began), Message: lost.Error() + effect, Hint: lostHint}
+		e.result.findings = r.respond(e.result, finding, e.stopper, running)
 		e.will.change(func(e *estate) { e.LossTold = true })
 	}
 	return e, nil
