@@ -139,7 +139,7 @@ func (e *execution) close() {
 	}
 	e.stopper.wait(context.Background()) // a stop that was left halfway would leave processes suspended
 	if e.end(); e.monitor != nil {
-		e.monitor.enforcer.close()
+		e.monitor.close()
 	}
 }
 
