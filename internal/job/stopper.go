@@ -55,6 +55,7 @@ func (r runner) newStopper(spec Spec, env launch.Env, w *will) *stopper {
 func (s *stopper) catchCommand() {
 	if !s.caughtCommand.Load() && runsUntil(s.command, time.Now()) {
 		s.caughtCommand.Store(true)
+		s.will.change(func(e *estate) { e.Caught = true })
 	}
 }
 

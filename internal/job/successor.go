@@ -33,6 +33,8 @@ type estate struct {
 	// StopKind and StopOutcome are those of a stop that has begun.
 	StopKind    watch.Kind
 	StopOutcome report.Outcome
+	// Caught is set once that stop has signalled a command that still ran.
+	Caught bool
 }
 
 // will keeps the estate up to date in the keeper.
@@ -101,6 +103,8 @@ func (r runner) succeed(spec Spec, left *estate) (*execution, error) {
 	e.result.findings, e.result.unmeasured = left.Findings, true
 	e.will.spec, e.will.estate = spec, *left
 	if left.StopOutcome != "" {
+		e.stopper.caughtCommand.Store(left.Caught)
+		e.stopper.Resumed = left.Caught
 		e.stopper.begin(left.StopKind, left.StopOutcome)
 	}
 	if len(left.Shares) > 0 && !left.LossTold {

@@ -50,6 +50,8 @@ type Stop struct {
 	Grace   time.Duration
 	// Holders are the PIDs that the driver lists with memory. Without any among the targets, an open GPU has to do.
 	Holders []int
+	// Resumed is set if somebody else has sent the first wave its TERM. A second could interrupt a save.
+	Resumed bool
 	// BeforeDeath, if set, is given processes before a signal that they can't handle.
 	BeforeDeath func([]ID)
 	// BeforeSignal, if set, is called just before each TERM or KILL.
@@ -113,9 +115,10 @@ func (s Stop) inWaves() func([]Info) {
 				_ = Signal(info.ID, syscall.SIGCONT)
 			}
 		}
+		askedBefore := s.Resumed && awaited == nil
 		awaited = map[ID]bool{}
 		for _, member := range next.ask {
-			awaited[member.ID] = member.saves
+			awaited[member.ID], s.asked[member.ID] = member.saves, member.saves && askedBefore
 			s.terminate([]Info{member.Info})
 		}
 	}

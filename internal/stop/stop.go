@@ -23,6 +23,8 @@ type Stopper struct {
 	Tree *proc.Tree
 	// BeforeSignal, if set, is called just before each TERM or KILL.
 	BeforeSignal func()
+	// Resumed is set if a lost watcher had begun the stop.
+	Resumed bool
 
 	supervisor *launch.Supervisor
 	env        launch.Env
@@ -55,7 +57,7 @@ func (s *Stopper) Holders() []int {
 // Stop sends TERM to the chosen processes, trainers first, and KILL after grace or as soon as ctx ends. It returns
 // when they are gone, or warns of those that outlast KILL. Parents are offered to chosen before their children.
 func (s *Stopper) Stop(ctx context.Context, grace time.Duration, chosen func(proc.Info) bool) {
-	stop := proc.Stop{Grace: grace, Holders: s.Holders(), BeforeDeath: s.detach, BeforeSignal: s.BeforeSignal, Targets: func() []proc.Info {
+	stop := proc.Stop{Grace: grace, Holders: s.Holders(), BeforeDeath: s.detach, BeforeSignal: s.BeforeSignal, Resumed: s.Resumed, Targets: func() []proc.Info {
 		return slices.DeleteFunc(s.Tree.Members(), func(member proc.Info) bool { return !chosen(member) })
 	}}
 	if began := time.Now(); grace > 0 {

@@ -160,9 +160,7 @@ func (s *socketLine) ended(result job.Result) {
 	message := Message{Stage: Ended, Job: new(result.Report()), InFull: result.MeasuredInFull()}
 	s.mu.Lock()
 	ran, file, hungUp, cancelled := s.command != nil, s.result, s.hungUp, result.Outcome == report.Cancelled
-	// A successor can't know whether the watcher before it had passed the stop on.
-	inDoubt := launch.Attached() != nil && launch.Attached().Lost() != nil
-	message.Stopped = !cancelled && s.unwanted && (!ran || result.ToldToStop || inDoubt)
+	message.Stopped = !cancelled && s.unwanted && (!ran || result.ToldToStop)
 	s.result = nil
 	s.mu.Unlock()
 
