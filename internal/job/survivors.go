@@ -45,7 +45,8 @@ type survivors struct {
 func (s *survivors) look() bool {
 	mark, holders, now := proc.Now(), s.Holders(), time.Now()
 	s.left = nil
-	for _, member := range slices.Concat(s.Tree.Members(), s.unproven) {
+	members := s.Tree.Members()
+	for _, member := range slices.Concat(members, s.unproven) {
 		open, _ := proc.HoldsGPU(member.PID)
 		open = open || slices.Contains(holders, member.PID)
 		if open && (s.blind || len(holders) > 0) {
@@ -55,7 +56,9 @@ func (s *survivors) look() bool {
 			s.left = append(s.left, member.ID)
 		}
 	}
-	return (len(s.left) > 0 || mark.Shortage() != nil) && now.Before(s.until)
+	// A member that has ended during this look may have left a child that it missed.
+	unsure := mark.Shortage() != nil || slices.ContainsFunc(members, func(m proc.Info) bool { return !proc.Alive(m.ID) })
+	return (len(s.left) > 0 || unsure) && now.Before(s.until)
 }
 
 func (s *survivors) pids() (pids []int) {
