@@ -192,7 +192,7 @@ func TestANewUserGoesSecond(t *testing.T) {
 			w.arrive(0, rapid.SampledFrom([]int64{0, 10, 70}).Draw(t, "GiB"), 1, gpus...)
 			w.pass(rapid.SampledFrom([]time.Duration{0, time.Hour}).Draw(t, "pause"))
 		}
-		if rapid.Bool().Draw(t, "settled") {
+		if w.timed = rapid.Bool().Draw(t, "settled"); w.timed {
 			w.settle() // Fair shares don't count waiters that outsiders are known to block, so turns alone then decide.
 		}
 		newcomer := w.arrive(1, 10, 1)
