@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"vramrun/internal/fileutil"
 	"vramrun/internal/report"
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
@@ -47,12 +47,12 @@ type stored struct {
 
 // Read takes a missing file for a first run. Any other file that gives no peaks is an error.
 func Read(path string) (Baseline, error) {
-	content, err := readFile(path)
+	content, err := fileutil.ReadAtMost(path, "a report", largestFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Baseline{File: path, Note: path + " does not exist, so this run is compared with nothing"}, nil
 	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
+	if err == nil {
+		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	}
 	if err != nil {
 		return Baseline{File: path}, fmt.Errorf("cannot read %s: %w", path, err)
@@ -63,19 +63,6 @@ func Read(path string) (Baseline, error) {
 			"give the --report of one successful run on a GPU, or a path that does not exist yet to start afresh")
 	}
 	return b, nil
-}
-
-func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), largestFile+1))
-	if len(content) > largestFile {
-		return nil, errors.New("it is too large for a report")
-	}
-	return content, err
 }
 
 // parse words its errors to follow the file's name.

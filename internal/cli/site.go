@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
+	"vramrun/internal/fileutil"
 	"vramrun/internal/proc"
 	"vramrun/internal/voice"
 )
@@ -46,7 +46,7 @@ type Site struct {
 func readSite(lookup func(string) (string, bool)) Site {
 	named, _ := lookup(SiteVariable)
 	path := cmp.Or(named, SitePath)
-	content, err := readAtMost(path, largestSiteFile)
+	content, err := fileutil.ReadAtMost(path, "a site file", largestSiteFile)
 	if named == "" && errors.Is(err, fs.ErrNotExist) || path == os.DevNull {
 		return Site{}
 	}
@@ -56,26 +56,10 @@ func readSite(lookup func(string) (string, bool)) Site {
 	if err == nil {
 		return parseSite(path, content)
 	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
 	if named != "" {
 		return Site{file: path, Err: fmt.Errorf("cannot read %s, which %s names: %w", path, SiteVariable, err)}
 	}
 	return Site{file: path, Err: fmt.Errorf("cannot read %s: %w", path, err)}
-}
-
-func readAtMost(path string, most int) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, int64(most)+1))
-	if len(content) > most {
-		return nil, errors.New("it is too large for a site file")
-	}
-	return content, err
 }
 
 func parseSite(path string, content []byte) Site {

@@ -4,6 +4,9 @@ package fileutil
 import (
 	"cmp"
 	"errors"
+	"io"
+	"io/fs"
+	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
@@ -26,6 +29,21 @@ func OpenRegular(dir int, name string, flags int) (fd int, stat unix.Stat_t, err
 		return -1, stat, cmp.Or(err, ErrIrregular)
 	}
 	return fd, stat, nil
+}
+
+// ReadAtMost reads a file of this kind, such as "a report", unless it is too large for one. Its error leaves out the path.
+func ReadAtMost(path, kind string, most int) (content []byte, err error) {
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+		content, err = io.ReadAll(io.LimitReader(file, int64(most)+1))
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, pathErr.Err
+	} else if len(content) > most {
+		return nil, errors.New("it is too large for " + kind)
+	}
+	return content, err
 }
 
 // FindLock returns a lock that would keep one of this kind off these bytes, or nil. A length of 0 reaches to the end.
