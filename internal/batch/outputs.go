@@ -21,11 +21,12 @@ func (b *batch) prepareOutputs() error {
 		return err
 	}
 	var err error
-	if b.reportFile, err = job.Open(patience, path, func() (*report.Target, error) { return b.prepareReport(path) }); err != nil {
-		path = ""
+	replaced := ""
+	if b.reportFile, err = job.Open(patience, path, func() (*report.Target, error) { return b.prepareReport(path) }); err == nil {
+		replaced = path
 	}
 	return multierror.Append(nil, err, check("--trace", b.options.Trace), check("--plot", b.options.Plot),
-		job.CheckSharedBaseline(b.options, path, patience)).ErrorOrNil()
+		job.CheckSharedBaseline(b.options, replaced, patience)).ErrorOrNil()
 }
 
 func (b *batch) prepareReport(path string) (*report.Target, error) {

@@ -9,8 +9,8 @@ import (
 
 // layers are as in docs/architecture.md, lowest first.
 var layers = [][]string{
-	{"fileutil"},
-	{"launch", "proc", "units", "voice"},
+	{"units"},
+	{"launch", "proc", "fileutil", "voice"},
 	{"gpu", "ledger", "history", "report", "usage"},
 	{"select", "watch", "guard", "mps", "notify", "detach"},
 	{"cli", "stop", "baseline"},
