@@ -56,6 +56,7 @@ def work(growth: int = 0, seconds: int = SECONDS) -> None:
 
 def growth() -> None:
     work(80 * MIB, GROWTH_SECONDS)
+    os._exit(0)  # A sample taken while Python frees it piece by piece would end the trend.
 
 
 def leak() -> None:
