@@ -12,6 +12,7 @@ import (
 	"vramrun/internal/gpu"
 	"vramrun/internal/ledger"
 	"vramrun/internal/mps"
+	"vramrun/internal/proc"
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
 	"vramrun/launch"
@@ -150,7 +151,7 @@ func (r runner) selectGPUs(ctx context.Context, spec Spec,
 		return Booking{}, mpsPlan{}, driverError{err}
 	}
 	request := spec.Request()
-	request.PID, request.AwaitAwake = launch.PID(), r.keeper.AwaitAwake
+	request.PID, request.AwaitAwake = launch.PID(), r.awaitAwake
 	if runsWithoutGPU(spec.LedgerDir, request.Outer) {
 		request.Outer = "" // it has no booking to divide
 	}
@@ -177,6 +178,14 @@ func (r runner) selectGPUs(ctx context.Context, spec Spec,
 		return Booking{}, plan, err
 	}
 	return Booking{Booking: *booked, driver: driver, joinedQueue: joinedQueue}, plan, err
+}
+
+// awaitAwake holds a waiter back while its keeper is suspended. /proc is asked first, since waking a thousand keepers is costly.
+func (r runner) awaitAwake(ctx context.Context) error {
+	if keeper, err := proc.Stat(r.keeper.PID); err == nil && !keeper.Stopped() {
+		return nil
+	}
+	return r.keeper.AwaitAwake(ctx)
 }
 
 // saySlowDriver explains a wait that nothing else has, if the driver is seen to be the cause.
