@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -138,8 +137,7 @@ func (a *attempt) excusable() bool {
 // failedOffGPU reports whether a command failed without being seen on its GPU, as when it can't start
 // the driver. Its vramrun may have started the driver long before, and noticed nothing.
 func failedOffGPU(job *report.Report) bool {
-	seen := slices.ContainsFunc(job.Devices, func(d report.Device) bool { return d.PeakBytes != nil && *d.PeakBytes > 0 })
-	return job.Outcome == report.Finished && job.ExitCode != 0 && len(job.Devices) > 0 && !seen
+	return job.Outcome == report.Finished && job.ExitCode != 0 && len(job.Devices) > 0 && highestPeak(job) == 0
 }
 
 // probe says what is wrong with the driver or these GPUs, or is "". It runs apart from the loop.

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"os"
 
-	"vramrun/internal/fileutil"
-
 	"golang.org/x/sys/unix"
+
+	"vramrun/internal/fileutil"
 )
 
 // An entry is alive while any byte of it is locked. Its maker locks both, and hands the first to the job's keeper.

@@ -28,7 +28,7 @@ func (t *Target) WriteJSON(document any) error {
 	if err != nil {
 		return err
 	}
-	return t.finish(func() error { return t.write(content, true) })
+	return t.finish(func() error { return t.write(content, OthersMode) })
 }
 
 // JSONLine encodes a document on one line.

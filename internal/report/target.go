@@ -129,24 +129,21 @@ func (t *Target) open() (*os.File, error) {
 
 // Write gives the file its content in one step: a reader sees the old or the new.
 func (t *Target) Write(content []byte) error {
-	return t.finish(func() error { return t.write(content, false) })
+	return t.finish(func() error { return t.write(content, 0) })
 }
 
-func (t *Target) write(content []byte, private bool) error {
+// write gives the file none of the withheld permissions.
+func (t *Target) write(content []byte, withheld fs.FileMode) error {
 	if t.stream != nil {
 		_, err := paced{t.stream, t.progress}.Write(content)
 		return err
 	}
 	defer t.sweep()
-	var withheld fs.FileMode
-	if private {
-		withheld = OthersMode
-	}
-	draft, err := t.draft(plainMode &^ withheld)
+	mode := plainMode &^ withheld
+	draft, err := t.draft(mode)
 	if err != nil {
 		return err
 	}
-	mode := plainMode &^ withheld
 	if old, err := os.Stat(t.path); err == nil {
 		mode = old.Mode().Perm() &^ withheld
 		_ = draft.Chmod(mode) // some file systems have no modes
