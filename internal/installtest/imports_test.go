@@ -9,7 +9,7 @@ import (
 
 // layers are as in docs/architecture.md, lowest first.
 var layers = [][]string{
-	{"units"},
+	{"units", "launcher"},
 	{"launch", "proc", "fileutil", "voice"},
 	{"gpu", "ledger", "history", "report", "usage"},
 	{"select", "watch", "guard", "mps", "notify", "detach"},
