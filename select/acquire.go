@@ -121,7 +121,7 @@ func (h host) arrive(ctx context.Context, request Request) (a *acquisition, firs
 		return nil, nil, err
 	}
 	r := h.newReader(s)
-	if a.record.Candidates, a.record.Count, err = a.resolve(ctx, r); err != nil {
+	if a.record.Candidates, a.record.Count, err = a.resolveNames(ctx, r); err != nil {
 		return nil, nil, err
 	}
 

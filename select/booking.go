@@ -14,6 +14,8 @@ type Booking struct {
 	// Pool is how many GPUs an inherited CUDA_VISIBLE_DEVICES or --devices
 	// offered, or 0 if neither was given.
 	Pool int
+	// Shown is nil unless the command's words chose the GPUs. It then has those that the command must see, booked or not, for its numbers to hold.
+	Shown []gpu.Device
 	// NeedsUUIDs is set where an index could mean another GPU to CUDA.
 	NeedsUUIDs bool
 	// Renumbered is set if it would, because a GPU was lost during the wait.

@@ -22,7 +22,12 @@ type candidate struct {
 	capacity int64
 	// nearly is set if the size is at most a little beyond that, so that the whole GPU will do.
 	nearly bool
+	// raised is set if the share is what the command takes, since the request's size is less.
+	raised bool
 }
+
+// contextAllowance covers what a command that takes a part of a GPU holds besides, such as its context.
+const contextAllowance = units.GiB
 
 func (c candidate) bigEnough() bool { return c.share.Bytes <= c.capacity }
 
@@ -35,7 +40,7 @@ func (a *acquisition) resolve(ctx context.Context, r *reader) (shares []ledger.S
 	}
 	candidates = a.withoutDisplayCards(a.preferWholeGPUs(candidates))
 	a.sortByPreference(candidates)
-	if count = a.request.Count; count == AllGPUs {
+	if count = a.request.Count; count == AllGPUs || a.request.AtMost && count > len(candidates) {
 		count = len(candidates)
 	}
 	if count > len(candidates) {
@@ -57,6 +62,9 @@ func (a *acquisition) resolve(ctx context.Context, r *reader) (shares []ledger.S
 		default:
 			a.voice.Explain("%s is too small: it holds %s", c.device.Label(), units.Bytes(c.capacity))
 		}
+	}
+	if a.request.AtMost {
+		count = min(count, max(len(shares), 1))
 	}
 	if len(shares) < count {
 		return nil, 0, a.blameReserved(ctx, r, a.tooLarge(candidates, count, r.outer != nil), count-len(shares))
@@ -131,7 +139,7 @@ func (a *acquisition) candidates(ctx context.Context, r *reader) ([]candidate, e
 			a.voice.Explain("%s is left out: %v", device.Label(), err)
 		} else if !slices.ContainsFunc(candidates, func(c candidate) bool { return c.device.SharesMemory(device) }) {
 			c := a.measure(ctx, r, read)
-			if limit := a.request.MemoryLimit.Of(read.memory.Usable); limit > 0 && limit < c.share.Bytes {
+			if limit := a.request.MemoryLimit.Of(read.memory.Usable); limit > 0 && limit < c.share.Bytes && !c.raised {
 				return nil, voice.WithHint(fmt.Errorf("--limit %s is below --mem %s on %s", a.request.MemoryLimit, a.request.Mem, device.Label()),
 					"raise --limit, or give it alone to book that much")
 			}
@@ -186,19 +194,27 @@ func (a *acquisition) measure(ctx context.Context, r *reader, read *reading) can
 		share.Bytes = mem.Bytes
 	}
 	c, ownsGPU := candidate{device: read.device, share: share}, true
+	if taken := int64(a.request.Takes*float64(usable)) + contextAllowance; a.request.Takes > 0 && !mem.IsZero() && mem.Percent < 100 && taken > share.Bytes {
+		c.share.Bytes, c.raised = taken, true
+	}
 	if r.outer != nil {
 		outer := r.outer.ShareOn(share.UUID)
 		c.capacity, ownsGPU = outer.Bytes, outer.Whole
 		if least := a.request.Least; least > 0 && least <= c.capacity {
-			c.share.Bytes = min(share.Bytes, c.capacity)
+			c.share.Bytes = min(c.share.Bytes, c.capacity)
 		}
 	} else {
-		if share.Bytes > max(read.memory.Free, usable-rule.DesktopAllowance(usable)-read.nobodysAllowance()) {
+		if c.share.Bytes > max(read.memory.Free, usable-rule.DesktopAllowance(usable)-read.nobodysAllowance()) {
 			r.list(ctx, read, true) // only then can the desktop's memory matter
 			r.examineDesktop(ctx, read)
 		}
 		desktop, _ := read.desktop(bookedOn(r.jobs, share.UUID))
 		c.capacity = max(usable-desktop, read.memory.Free)
+	}
+	if c.raised && !c.bigEnough() && share.Bytes <= c.capacity {
+		if c.share.Bytes = c.capacity; ownsGPU {
+			c.share.Bytes, c.share.Whole = 0, true
+		}
 	}
 	c.nearly = ownsGPU && c.capacity >= share.Bytes-share.Bytes/10
 	return c

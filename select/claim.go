@@ -104,7 +104,7 @@ func (a *acquisition) booking(ctx context.Context, e *evaluation) *Booking {
 	e.listChosen(ctx)
 	a.warnOfOtherLedger(e)
 	b := &Booking{Ticket: a.ticket, Nested: e.outer != nil, NeedsUUIDs: a.pool.byUUID || a.sawFault || a.request.MPS != ledger.MPS{} || !a.driver.IndicesReliable()}
-	if a.pool.named {
+	if b.Shown = a.pool.shown; a.pool.named {
 		b.Pool = len(a.pool.devices)
 	}
 	for _, admitted := range e.mine.Shares {

@@ -15,6 +15,8 @@ import (
 // pool is the devices that a request may use, in the order they were named.
 type pool struct {
 	devices []gpu.Device
+	// seen is what the command would see without vramrun. shown is what it is to see, and is nil unless it names its GPUs.
+	seen, shown []gpu.Device
 	// named is set if the user listed them, and byUUID if the inherited list used UUIDs.
 	named, byUUID bool
 	// inherited is as much of CUDA_VISIBLE_DEVICES as CUDA would read.
@@ -33,6 +35,9 @@ func Pool(request Request, driver *gpu.Driver) ([]gpu.Device, error) {
 	if err == nil && request.Outer == "" {
 		err = p.setAsideReserved(request)
 	}
+	if err == nil {
+		p, _ = p.keepNumbered(request, driver.Devices, driver.IndexReliable) // Acquire tells of names that it can't follow
+	}
 	return p.devices, err
 }
 
@@ -43,6 +48,7 @@ func newPool(request Request, devices []gpu.Device, faults []gpu.Fault) (pool, e
 			return p, err
 		}
 	}
+	p.seen = slices.Clone(p.devices)
 	if err := checkNumbering(request, p.inherited, devices); err != nil {
 		return p, err
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"vramrun/internal/gpu"
+	"vramrun/internal/launcher"
 	"vramrun/internal/ledger"
 	"vramrun/internal/units"
 )
@@ -52,8 +53,14 @@ type Request struct {
 	MemYields bool
 	Exclusive bool
 	Count     int
-	Pack      bool
-	Wait      time.Duration
+	// AtMost is set if the user gave no Count. It then comes down to what could ever be had, and gives way to the Names.
+	AtMost bool
+	// Names are the GPUs that the command's words ask for.
+	Names launcher.Names
+	// Takes is the part of each GPU that the command takes whatever Mem says, or 0.
+	Takes float64
+	Pack  bool
+	Wait  time.Duration
 	// Auto chooses GPUs by their load too. Without it or Pack, the most room wins.
 	Auto bool
 	// First puts the request ahead of its own user's waiters.

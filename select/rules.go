@@ -97,13 +97,15 @@ func (a *acquisition) withinCap(shares []ledger.Share, count int) ([]ledger.Shar
 	for ; kept == nil && most > 0; kept, _ = rule.Affordable(shares, most, rules.GPUsPerUser) {
 		most--
 	}
-	if most == count || most > 0 && a.request.Count == AllGPUs {
-		if most < count {
+	if most == count || most > 0 && (a.request.Count == AllGPUs || a.request.AtMost) {
+		if most < count && a.request.AtMost {
+			a.voice.WarnOnce("cap", "the command gets %d of the %d GPUs that it asks for, because of %s", most, count, rules.CapText())
+		} else if most < count {
 			a.voice.WarnOnce("cap", "-n all takes %d of the %d GPUs, because of %s", most, count, rules.CapText())
 		}
 		return slices.DeleteFunc(shares, func(share ledger.Share) bool { return !slices.Contains(kept, share) }), most, nil
 	}
-	if a.request.Count == AllGPUs {
+	if a.request.Count == AllGPUs || a.request.AtMost {
 		count = 1
 	}
 	err := a.overCapError(shares, count)

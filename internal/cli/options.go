@@ -7,6 +7,7 @@ import (
 
 	"vramrun/guard"
 	"vramrun/internal/history"
+	"vramrun/internal/launcher"
 	"vramrun/internal/ledger"
 	"vramrun/internal/mps"
 	"vramrun/internal/units"
@@ -118,6 +119,8 @@ type Options struct {
 	// LikePeak is that of the lines like it, for a MemAuto that has no history.
 	HistoryKey history.Key
 	LikePeak   int64
+	// Line has no flag either. It has what a batch's line runs, whose Command is only a shell, and is nil for a single run.
+	Line *launcher.Line
 	// Rules have no flag: they come from the site file.
 	Rules Rules
 	Site  Site

@@ -65,7 +65,7 @@ func (r runner) acquire(ctx context.Context, spec Spec) (booking Booking, err er
 		var plan mpsPlan
 		booking, plan, err = r.selectGPUs(ctx, spec, ask)
 		booking.Waited, booking.Ceiling = time.Since(began), r.ceiling(spec, booking.Shares)
-		booking.ceilingIsBooked = booking.Ceiling.Percent > 0 && booking.Ceiling == spec.Mem
+		booking.ceilingIsBooked = booking.Ceiling.Percent > 0 && booking.Ceiling == spec.Mem && spec.wants.Share == 0
 		if err == nil && spec.MPS {
 			booking.daemon, booking.lease, err = r.joinMPS(ctx, spec, booking, plan)
 		}
@@ -77,6 +77,8 @@ func (r runner) acquire(ctx context.Context, spec Spec) (booking Booking, err er
 		return booking, nil
 	case err != nil:
 		return booking, HintFallback(NameSiteDefaults(spec, err))
+	case booking.Shown != nil && booking.Renumbered:
+		return booking, voice.WithHint(fmt.Errorf("a GPU was lost during the wait, so %s could now mean another card", spec.wants.Names.Text), "see what nvidia-smi says of the GPUs")
 	case spec.IDs == cli.IndexIDs && booking.Renumbered:
 		return booking, voice.WithHint(errors.New("a GPU was lost during the wait, so an index could now mean another card"), "use --ids uuid, or auto")
 	}
@@ -160,10 +162,13 @@ func (r runner) selectGPUs(ctx context.Context, spec Spec,
 		joinedQueue = true
 		r.observers.queued()
 	}
+	request.OnExplained = func() {
+		slow.Stop()
+		r.sayWanted(spec)
+	}
 	if time.Since(began) < slowDriver {
 		slow = time.AfterFunc(slowDriver-time.Since(began), func() { r.saySlowDriver(driver) })
 		defer slow.Stop()
-		request.OnExplained = func() { slow.Stop() }
 	}
 	plan, err := r.planMPS(ctx, spec, driver)
 	if err != nil {

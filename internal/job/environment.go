@@ -39,7 +39,7 @@ var noPreallocation = []struct {
 
 // environment returns the command's.
 func environment(spec Spec, booking Booking, e enforcer) launch.Env {
-	assignments := variables(spec, booking, e.mode)
+	assignments := append(variables(spec, booking, e.mode), freePort(spec)...)
 	if spec.Detach || spec.InBatch.ID != "" {
 		assignments = append(assignments, Unbuffered(spec.Env, spec.Command)...)
 	}
@@ -63,16 +63,27 @@ func Unbuffered(env launch.Env, command []string) []string {
 
 // variables returns the assignments that the booking adds to the command's environment.
 func variables(spec Spec, booking Booking, mode guard.Mode) []string {
-	var assignments, uuids, indices []string
+	var assignments, uuids, visible []string
+	shown := booking.Shown
 	for _, share := range booking.Shares {
-		uuids, indices = append(uuids, share.UUID), append(indices, strconv.Itoa(share.Index))
+		if uuids = append(uuids, share.UUID); booking.Shown == nil {
+			shown = append(shown, share.Device)
+		}
 	}
-	switch {
-	case len(uuids) == 0:
-	case spec.IDs == cli.UUIDs || spec.IDs == cli.AutoIDs && booking.NeedsUUIDs:
-		assignments = append(assignments, visibleVariable+"="+strings.Join(uuids, ","))
-	default:
-		assignments = append(assignments, visibleVariable+"="+strings.Join(indices, ","), "CUDA_DEVICE_ORDER=PCI_BUS_ID")
+	byUUID := spec.IDs == cli.UUIDs || spec.IDs == cli.AutoIDs && booking.NeedsUUIDs
+	for _, device := range shown {
+		if byUUID {
+			visible = append(visible, device.UUID)
+		} else {
+			visible = append(visible, strconv.Itoa(device.Index))
+		}
+	}
+	if visible != nil {
+		assignments = append(assignments, visibleVariable+"="+strings.Join(visible, ","))
+	}
+	// A command that names a GPU may write that index into the variable itself.
+	if visible != nil && (!byUUID || booking.Shown != nil) {
+		assignments = append(assignments, "CUDA_DEVICE_ORDER=PCI_BUS_ID")
 	}
 	assignments = append(assignments, "VRAMRUN_UUIDS="+strings.Join(uuids, ","))
 	assignments = append(assignments, mpsVariables(spec, booking, mode)...)

@@ -176,6 +176,9 @@ func (r runner) joinMPS(ctx context.Context, spec Spec, booking Booking, plan mp
 	var uuids []string
 	if daemon = plan.daemon; daemon == nil || daemon.IsPrivate() {
 		uuids = privateGPUs(ctx, booking)
+		if booking.Shown != nil && !offersEveryLower(uuids, booking) {
+			return nil, nil, voice.WithHint(fmt.Errorf("%s can't be followed with this MPS daemon, which would renumber the GPUs", spec.wants.Names.Text), "run it without --mps")
+		}
 	}
 	if daemon == nil {
 		daemon = new(plan.tool.Private(append(mpsScope(spec), uuids...)...))
@@ -194,6 +197,13 @@ func (r runner) joinMPS(ctx context.Context, spec Spec, booking Booking, plan mp
 		err = daemon.Ping(ctx)
 	}
 	return daemon, lease, err
+}
+
+// offersEveryLower reports whether a daemon with these GPUs leaves those that the command is shown their numbers.
+func offersEveryLower(uuids []string, booking Booking) bool {
+	return !slices.ContainsFunc(booking.driver.Devices, func(device gpu.Device) bool {
+		return !slices.Contains(uuids, device.UUID) && slices.ContainsFunc(booking.Shown, func(shown gpu.Device) bool { return device.Index <= shown.Index })
+	})
 }
 
 // privateGPUs are those that a private daemon offers. Its server opens them

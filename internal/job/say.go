@@ -35,9 +35,11 @@ func openingLine(spec Spec, booking Booking) string {
 	if booking.daemon != nil {
 		line += ", under MPS"
 	}
+	inferred := sayInferred(spec, booking)
+	line += inferred
 	most := spec.Rules.GPUsPerUser
 	overCap := most > 0 && !booking.Nested && booking.Shares[0].Fraction*float64(booking.Pool) > most
-	if booking.Pool > 1 && len(booking.Shares) == 1 && !spec.Given("gpus") && !overCap {
+	if booking.Pool > 1 && len(booking.Shares) == 1 && !spec.Given("gpus") && !overCap && inferred == "" {
 		line += fmt.Sprintf("; 1 of %d allowed, -n all takes them all", booking.Pool)
 	}
 	return line
@@ -90,7 +92,7 @@ func closingLine(r Result) string {
 // smallerBooking is a --mem that would have done, or 0 unless far more was booked.
 func smallerBooking(r Result) int64 {
 	enough, booked := history.Booking(r.highestPeak()), r.Booking.Shares[0].Booked
-	if !r.MeasuredInFull() || r.Spec.Exclusive || r.Spec.MemAuto || booked < max(2*enough, enough+2*units.GiB) {
+	if !r.MeasuredInFull() || r.Spec.Exclusive || r.Spec.MemAuto || r.Spec.wants.Share > 0 || booked < max(2*enough, enough+2*units.GiB) {
 		return 0
 	}
 	return enough

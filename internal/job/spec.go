@@ -7,6 +7,7 @@ import (
 
 	"vramrun/internal/cli"
 	"vramrun/internal/history"
+	"vramrun/internal/launcher"
 	"vramrun/internal/proc"
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
@@ -29,6 +30,8 @@ type Spec struct {
 
 	// gate is nil without --baseline.
 	gate *gate
+	// wants is what the command's words ask for, less what the options override.
+	wants launcher.Wants
 }
 
 // resolve fails if the command can't be run. The Spec is then still good for a report.
@@ -37,7 +40,8 @@ func resolve(id string, options cli.Options, g *gate) (Spec, error) {
 	if os.Getenv(cli.SiteVariable) != "" && options.Rules.File != "" && env.Get(cli.SiteVariable) == os.Getenv(cli.SiteVariable) {
 		env = env.With(cli.SiteVariable, options.Rules.File) // a nested run may start in another directory
 	}
-	spec := Spec{Options: options, ID: id, Env: env, gate: g}
+	spec := NewSpec(options, env)
+	spec.ID, spec.gate = id, g
 	if len(options.Command) == 0 {
 		return spec, nil
 	}
@@ -73,6 +77,7 @@ func (s Spec) Request() selector.Request {
 		Wait: s.Wait, First: s.First, TimeLimit: s.longestRun(), Typical: s.Typical,
 		Devices: s.Devices, Model: s.Model, Avoid: s.Avoid, ByIndex: s.IDs == cli.IndexIDs, Allocation: slurmAllocation(),
 		FastestFirst: s.Env.Get("CUDA_DEVICE_ORDER") == "FASTEST_FIRST", Rules: s.SelectionRules(),
+		Names: s.wants.Names, Takes: s.wants.Share, AtMost: !s.Given("gpus") && (s.wants.Count != 0 || s.wants.Names.Text != ""),
 	}
 	if s.RecalledPeak > 0 {
 		request.Mem, request.Least = units.Size{Bytes: history.Booking(s.RecalledPeak)}, s.RecalledPeak
@@ -83,6 +88,9 @@ func (s Spec) Request() selector.Request {
 	}
 	if visible, set := s.Env.Lookup(visibleVariable); set {
 		request.Visible = &visible
+	}
+	if s.Line != nil && s.Line.OwnList && s.wants.Names.Physical != nil {
+		request.Visible = request.Allocation // as under bash, the launcher's option wins over the script's list
 	}
 	return request
 }

@@ -4,7 +4,7 @@ package main
 var details = map[string]string{
 	"mem": "Give it as nvidia-smi would show it, context included. With auto, it comes from this command's earlier peaks. " +
 		"With neither this nor --limit, vramrun waits for an idle GPU and holds it whole.",
-	"gpus":    "They are granted all at once.",
+	"gpus":    "They are granted all at once. Without it, words of the command such as --nproc_per_node=4 or cuda:2 say which GPUs it gets.",
 	"devices": "Indices are nvidia-smi's, as in 0-3,6, and a UUID's prefix will do.",
 	"model":   "Case does not matter.",
 	"policy":  "The default is auto.",
