@@ -27,7 +27,7 @@ func IsJob() bool { return os.Getenv(ProbeVariable) == "" && os.Getenv(ChoreVari
 
 // Run is a line's vramrun: an ordinary job, with the batch's settings and an observer that reports to the batch.
 func Run() launch.Status {
-	args := inheritedArguments()
+	args, programs := inherited(argumentVariable), inheritedPrograms()
 	batchPID, _ := strconv.Atoi(os.Getenv(SocketVariable)) // a Slurm task has none
 	files, layers := os.Getenv(FilesVariable), decodeLayers(os.Getenv(LayersVariable))
 	avoid, probed := strings.Fields(os.Getenv(AvoidVariable)), strings.Fields(os.Getenv(ProbeVariable))
@@ -48,7 +48,7 @@ func Run() launch.Status {
 		return probe(probed, options.DriverTimeout)
 	}
 	options.Avoid, options.InBatch = avoid, ledger.BatchLine{ID: batch, Label: label}
-	options.HistoryKey, options.LikePeak = key, peak
+	options.HistoryKey, options.LikePeak, options.Line = key, peak, programs
 	v := voice.New(os.Stderr, options.Level)
 	if files != "" {
 		return job.Run(context.Background(), options, usage, v, fileObserver(files, v))

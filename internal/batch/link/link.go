@@ -9,12 +9,15 @@
 package link
 
 import (
+	"encoding/json"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
 	"vramrun/internal/cli"
+	"vramrun/internal/launcher"
 	"vramrun/internal/report"
 	"vramrun/launch"
 )
@@ -39,6 +42,8 @@ const (
 	ChoreVariable = variablePrefix + "CHORE"
 	// argumentVariable, with an index after it, has one of the line's arguments.
 	argumentVariable = variablePrefix + "ARGUMENT_"
+	// programsVariable, with an index after it, has a piece of the launcher.Line, as JSON.
+	programsVariable = variablePrefix + "PROGRAMS_"
 	// ProbeVariable runs no line, and only asks whether the driver starts and has the GPUs with these UUIDs.
 	ProbeVariable = variablePrefix + "PROBE"
 )
@@ -52,13 +57,29 @@ func WithArguments(env launch.Env, args []string) launch.Env {
 	return env
 }
 
-func inheritedArguments() (args []string) {
+// WithPrograms tells a line's vramrun what the line runs, by the same route. The text is in pieces, since a variable holds only 128 KiB.
+func WithPrograms(env launch.Env, line launcher.Line) launch.Env {
+	text, _ := json.Marshal(line) // it has only plain values
+	for i, piece := range slices.Collect(slices.Chunk(text, 64<<10)) {
+		env = env.With(programsVariable+strconv.Itoa(i), string(piece))
+	}
+	return env
+}
+
+func inheritedPrograms() *launcher.Line {
+	var line launcher.Line
+	_ = json.Unmarshal([]byte(strings.Join(inherited(programsVariable), "")), &line) // without it, nothing is inferred
+	return &line
+}
+
+// inherited returns the values of the variables that have this name and an index.
+func inherited(name string) (values []string) {
 	for {
-		arg, set := os.LookupEnv(argumentVariable + strconv.Itoa(len(args)))
+		value, set := os.LookupEnv(name + strconv.Itoa(len(values)))
 		if !set {
-			return args
+			return values
 		}
-		args = append(args, arg)
+		values = append(values, value)
 	}
 }
 
