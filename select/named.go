@@ -27,7 +27,7 @@ func (a *acquisition) resolveNames(ctx context.Context, r *reader) ([]ledger.Sha
 	case explicit:
 		a.voice.WarnOnce("names", "%v; -n and -d decide, so the command may fail, or use a GPU that it has not booked", err)
 	default:
-		return nil, 0, voice.WithHint(err, "take that out of the command, and vramrun chooses the GPU; or choose it yourself with -d")
+		return nil, 0, voice.WithHint(fmt.Errorf("the job %w: %w", ErrNeverFits, err), "take that out of the command, and vramrun chooses the GPU; or choose it yourself with -d")
 	}
 	return a.resolve(ctx, r)
 }

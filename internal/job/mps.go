@@ -177,7 +177,8 @@ func (r runner) joinMPS(ctx context.Context, spec Spec, booking Booking, plan mp
 	if daemon = plan.daemon; daemon == nil || daemon.IsPrivate() {
 		uuids = privateGPUs(ctx, booking)
 		if booking.Shown != nil && !offersEveryLower(uuids, booking) {
-			return nil, nil, voice.WithHint(fmt.Errorf("%s can't be followed with this MPS daemon, which would renumber the GPUs", spec.wants.Names.Text), "run it without --mps")
+			return nil, nil, voice.WithHint(fmt.Errorf("the job %w: this MPS daemon would renumber the GPUs that %s counts",
+				selector.ErrNeverFits, spec.wants.Names.Text), "run it without --mps")
 		}
 	}
 	if daemon == nil {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// All, as a count, is every GPU that the job may use.
+	// All is the count for every GPU that the job may use.
 	All = -1
 	// PortVariable gives torchrun its port, unless an option does.
 	PortVariable = "PET_MASTER_PORT"
