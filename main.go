@@ -13,6 +13,7 @@ import (
 
 	"vramrun/internal/batch"
 	"vramrun/internal/batch/link"
+	"vramrun/internal/batch/script"
 	"vramrun/internal/cancel"
 	"vramrun/internal/cli"
 	"vramrun/internal/cli/completion"
@@ -33,6 +34,10 @@ func main() {
 	if serve := services[strings.Join(os.Args[1:], " ")]; serve != nil {
 		launch.Decline()
 		launch.Exit(serve())
+	}
+	if len(os.Args) > 1 && os.Args[1] == script.Flag {
+		launch.Decline()
+		launch.Exit(script.Hook(os.Args[2:]))
 	}
 	if link.IsLine() && link.IsJob() || !link.IsLine() && cli.RunsCommand(os.Args[1:]) {
 		launch.Attach()

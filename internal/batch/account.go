@@ -11,7 +11,7 @@ import (
 
 func (b *batch) record(l *line, record journal.Record) {
 	record.Key, record.Line, record.Batch = l.key, l.Number, cmp.Or(record.Batch, b.id)
-	record.Turn, record.Chore = l.Turn, l.minor
+	record.Turn = l.Turn
 	l.last = record
 	b.append(record)
 }
@@ -48,7 +48,7 @@ func (b *batch) ended(l *line, record journal.Record) (again bool) {
 	b.record(l, record)
 	if record.Status == journal.Failed {
 		l.failures++
-		again = l.failures <= b.options.Batch.Retries && !b.closed() && !l.minor
+		again = l.failures <= b.options.Batch.Retries && !b.closed() && (l.job == nil || !l.job.Once) && !l.dropped
 	}
 	b.progress.end(l, again)
 	b.sayEnd(l, again)
@@ -56,8 +56,10 @@ func (b *batch) ended(l *line, record journal.Record) (again bool) {
 		b.regrow(l)
 		return true
 	}
-	b.finish(l)
-	if l.failsBatch() {
+	if l.over = true; l.job != nil {
+		b.script.finish(l)
+	}
+	if l.status() == journal.Failed {
 		b.notifyFailure(l)
 		if b.options.Batch.Halt && !b.closed() {
 			b.halted = true
@@ -67,11 +69,13 @@ func (b *batch) ended(l *line, record journal.Record) (again bool) {
 	return false
 }
 
-// failsBatch is false of a failed chore that bash would go on from.
-func (l *line) failsBatch() bool { return l.status() == journal.Failed && (!l.minor || l.Fatal) }
+// isExcused is true of a script's job that it has done other work in place of, or has started in the background and then stopped.
+func (l *line) isExcused() bool {
+	return l.job != nil && (l.job.Rescued || l.dropped && l.job.Background)
+}
 
 func (b *batch) succeeded() bool {
-	return b.count(journal.Succeeded) == len(b.lines) && !slices.ContainsFunc(b.all, (*line).failsBatch)
+	return !b.script.failed() && !slices.ContainsFunc(b.lines, func(l *line) bool { return l.status() != journal.Succeeded && !l.isExcused() })
 }
 
 func (b *batch) count(status journal.Status) (n int) {

@@ -3,6 +3,7 @@ package batch
 import (
 	"cmp"
 	"context"
+	"maps"
 	"path/filepath"
 	"slices"
 
@@ -12,14 +13,17 @@ import (
 	"vramrun/internal/batch/slurm"
 )
 
+// stray is a task that an earlier run left with Slurm, until its line claims it.
+type stray struct {
+	array  *array
+	record journal.Record
+}
+
 // adopt takes over the tasks that an earlier run left with Slurm.
 func (c *cluster) adopt(ctx context.Context) {
-	unclaimed := map[string]*line{}
-	for _, l := range c.pending() {
-		unclaimed[l.key] = l
-	}
+	c.unclaimed = map[string]stray{}
 	slices.SortFunc(c.logs.submitted, func(a, b journal.Record) int { return cmp.Compare(a.Line, b.Line) })
-	arrays, strays := map[string]*array{}, map[*array][]*task{}
+	arrays := map[string]*array{}
 	for _, record := range c.logs.submitted {
 		a := arrays[record.Array]
 		if a == nil {
@@ -29,26 +33,53 @@ func (c *cluster) adopt(ctx context.Context) {
 				c.removeArray(a.dir)
 				continue
 			}
-			arrays[record.Array], c.arrays = a, append(c.arrays, a)
+			arrays[record.Array] = a
 			c.voice.Say("picking up Slurm job %s from the earlier run", a.id.Job)
 			if c.slurm.Reused(ctx, a.id, a.dir) {
 				a.id = slurm.ID{}
 			}
 		}
-		l := unclaimed[record.Key]
-		delete(unclaimed, record.Key)
-		if l == nil {
-			strays[a] = append(strays[a], &task{record: record})
+		c.unclaimed[record.Key] = stray{a, record}
+	}
+	c.claim(c.pending())
+}
+
+// claim gives these lines their tasks.
+func (c *cluster) claim(lines []*line) {
+	for _, l := range lines {
+		if len(c.unclaimed) == 0 {
+			return
+		}
+		s, found := c.unclaimed[l.key]
+		if !found {
 			continue
 		}
-		l.adopted = true
-		t := &task{line: l, record: record, began: record.Event == journal.Start}
-		if a.tasks = append(a.tasks, t); t.began {
+		delete(c.unclaimed, l.key)
+		if l.adopted = true; !slices.Contains(c.arrays, s.array) {
+			c.arrays = append(c.arrays, s.array)
+		}
+		t := &task{line: l, record: s.record, began: s.record.Event == journal.Start}
+		if s.array.tasks, s.array.files = append(s.array.tasks, t), 0; t.began {
 			c.progress.start(l)
 		}
 	}
+}
+
+func (c *cluster) hasUnclaimed(a *array) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.unclaimed)), func(s stray) bool { return s.array == a })
+}
+
+// disownRest is for when no more lines will come.
+func (c *cluster) disownRest(ctx context.Context) {
+	strays := map[*array][]*task{}
+	for _, s := range c.unclaimed {
+		strays[s.array] = append(strays[s.array], &task{record: s.record})
+	}
+	c.unclaimed = nil
 	for a, tasks := range strays {
-		c.disown(ctx, a, tasks)
+		if c.disown(ctx, a, tasks); !slices.Contains(c.arrays, a) {
+			c.removeArray(a.dir)
+		}
 	}
 }
 

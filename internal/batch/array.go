@@ -84,7 +84,7 @@ func (c *cluster) submit(ctx context.Context) {
 func (c *cluster) takeArray() (lines []*line) {
 	first, size, full := c.queue[0].request, 0, false
 	c.queue = slices.DeleteFunc(c.queue, func(l *line) bool {
-		differs := l.request.gpus != first.gpus || (l.request.timeLimit == 0) != (first.timeLimit == 0) ||
+		differs := l.request.seen != first.seen || (l.request.timeLimit == 0) != (first.timeLimit == 0) ||
 			c.options.Batch.Jobs == 0 && l.request.slurmMinutes() != first.slurmMinutes()
 		full = full || len(lines) == min(c.slurm.ArraySize, mostTasks) || size > mostScript/2 || differs && c.options.Batch.Jobs > 0
 		if full || differs {
@@ -120,7 +120,7 @@ func (c *cluster) submitArray(ctx context.Context, lines []*line) (err error) {
 	}()
 	spec := slurm.Array{
 		Dir: a.dir, Name: c.name(),
-		GPUs: max(lines[0].request.gpus, 1), Throttle: c.options.Batch.Jobs, Prelude: c.prelude(a.dir),
+		GPUs: max(lines[0].request.seen, 1), Throttle: c.options.Batch.Jobs, Prelude: c.prelude(a.dir),
 	}
 	for index, l := range lines {
 		log, logName, err := c.logs.create(l)
@@ -170,7 +170,7 @@ done`, voice.ShellWord(dir), link.FailedSuffix, skippedSuffix, job.ExitWaitOver)
 func (c *cluster) taskScript(l *line, log, stem string) string {
 	var variables []string
 	for _, entry := range c.environment(l, log).Without(proc.JobVariable, proc.OuterVariable, "VRAMRUN_UUIDS").With(link.FilesVariable, stem) {
-		if isOurs(entry) {
+		if isOurs(entry) || slices.Contains(l.Variables, entry) {
 			variables = append(variables, voice.ShellWord(entry))
 		}
 	}

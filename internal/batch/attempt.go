@@ -75,11 +75,6 @@ type news struct {
 	link.Message
 }
 
-// name is that of the files that are the attempt's alone.
-func (a *attempt) name() string {
-	return journal.Record{Key: a.line.key, Log: a.log, Chore: a.line.minor}.Attempt()
-}
-
 func (b *batch) mayLaunch() bool { return !b.closed() && time.Since(b.starved) >= relaunchAfter }
 
 // launch starts the attempt's vramrun, which then waits for a permit.
@@ -93,7 +88,15 @@ func (b *batch) launch(a *attempt) error {
 	}
 	defer log.Close()
 	a.log, a.before, a.launched = name, a.line.last, time.Now()
-	if err := b.spawn(a, log); err != nil {
+	null, err := os.Open(os.DevNull)
+	if err == nil {
+		defer null.Close()
+		err = b.writeSetup(a.line, name)
+	}
+	if err == nil {
+		err = b.spawn(a, b.attemptEnvironment(a), b.label(a.line), [3]*os.File{null, log, log})
+	}
+	if err != nil {
 		b.logs.discard(name)
 		b.logs.tidy(a)
 		return err
@@ -154,20 +157,12 @@ func (a *attempt) hear(message link.Message) {
 }
 
 // spawn starts the attempt's vramrun. Detached, it can't hang on the terminal, and outlives a kill of our group for long enough to clean up.
-func (b *batch) spawn(a *attempt, log *os.File) error {
-	if err := b.writeSetup(a.line, a.name()); err != nil {
-		return err
-	}
-	result, err := b.logs.reserveResult(a.name())
+func (b *batch) spawn(a *attempt, env launch.Env, label string, stdio [3]*os.File) error {
+	result, err := b.logs.reserveResult(a.log)
 	if err != nil {
 		return err
 	}
 	defer result.Close()
-	null, err := os.Open(os.DevNull)
-	if err != nil {
-		return err
-	}
-	defer null.Close()
 	// Not blocking, so that neither side spends a thread on it.
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
@@ -175,15 +170,15 @@ func (b *batch) spawn(a *attempt, log *os.File) error {
 	}
 	defer func() { _ = unix.Close(ends[1]) }() // nothing is buffered
 	a.socket = os.NewFile(uintptr(ends[0]), "line")
-	command := launch.Command{Path: launch.OwnProgram(), Args: []string{"vramrun", b.label(a.line)}, Env: b.attemptEnvironment(a)}
-	descriptors := []int{int(null.Fd()), int(log.Fd()), int(log.Fd()), link.SocketFD: ends[1], link.LockFD: int(b.logs.lock.Fd()), link.ResultFD: int(result.Fd())}
+	command := launch.Command{Path: launch.OwnProgram(), Args: []string{"vramrun", label}, Env: env}
+	descriptors := []int{int(stdio[0].Fd()), int(stdio[1].Fd()), int(stdio[2].Fd()), link.SocketFD: ends[1], link.LockFD: int(b.logs.lock.Fd()), link.ResultFD: int(result.Fd())}
 	a.process, err = b.supervisor.StartDetached(command, descriptors...)
 	return err
 }
 
 func (b *batch) attemptEnvironment(a *attempt) launch.Env {
 	if l := a.line; l.Chore {
-		return link.WithArguments(b.env.Assign(l.Variables), b.command(l, a.name())).With(link.ChoreVariable, b.options.Grace.String())
+		return choreEnvironment(b.env.Assign(l.Variables), b.command(l, a.log), b.options.Grace)
 	}
 	env := b.environment(a.line, a.log).With(link.SocketVariable, strconv.Itoa(os.Getpid())).With(link.AvoidVariable, strings.Join(a.avoid, " "))
 	if a.guess > 0 {
@@ -195,8 +190,8 @@ func (b *batch) attemptEnvironment(a *attempt) launch.Env {
 // tidy lets go of all but the log of an attempt.
 func (d *logs) tidy(a *attempt) {
 	_ = a.socket.Close() // nothing is buffered
-	d.discardResult(a.name())
-	d.discardSetup(a.name())
+	d.discardResult(a.log)
+	d.discardSetup(a.log)
 }
 
 // permit lets the line take its next step, and sets the flag that says so.
@@ -237,7 +232,7 @@ func (b *batch) result(a *attempt) (record journal.Record) {
 		record = record.Stopped(b.interrupted == syscall.SIGHUP)
 	}
 	if a.stage != link.Ended {
-		if saved, found := b.logs.readResult(a.name()); found {
+		if saved, found := b.logs.readResult(a.log); found {
 			record = saved
 		}
 	}

@@ -36,6 +36,8 @@ const (
 type runner interface {
 	// check fails if a line could never run there. It returns the UUIDs of the GPUs that the line may use, if they are known.
 	check(job.Spec) (pool []string, err error)
+	// signal passes on one that a script has sent to its job.
+	signal(*line, syscall.Signal)
 	// run returns when no line is running and no more will start.
 	run()
 }
@@ -65,9 +67,11 @@ type batch struct {
 	inherited  cli.Layer
 	checkedEnv launch.Env
 
-	// all is the file's lines in order, and lines are those that count: all but a script's chores.
-	all, lines []*line
-	isScript   bool
+	// lines are in the file's order, or as a script has come to them.
+	lines    []*line
+	isScript bool
+	// script is nil for a list, and for --status.
+	script     *bash
 	gate       gate
 	chores     chores
 	logs       *logs
@@ -129,6 +133,12 @@ func (b *batch) run() error {
 	b.supervisor = launch.NewSupervisor()
 	b.signals, b.news = b.supervisor.Interrupted(), make(chan news)
 	b.sayOpening()
+	if b.script != nil {
+		if err := b.script.start(); err != nil {
+			b.script = nil
+			b.breakDown(err)
+		}
+	}
 	b.runner.run()
 	if b.broken == nil && b.interrupted == 0 {
 		b.caller.Release(b.voice) // Slurm had nothing to run

@@ -41,6 +41,8 @@ type kind struct {
 	// limit is zero unless it may be below the size on some GPUs.
 	limit     units.Size
 	memYields bool
+	// asked is what the command's words add.
+	asked string
 }
 
 // answers are for one kind of request. A size that fits stands for all that are smaller.
@@ -62,7 +64,7 @@ func kindOf(spec job.Spec, request selector.Request) (k kind, size int64) {
 	k = kind{
 		model: request.Model, ledgerDir: spec.LedgerDir, gpus: request.Count,
 		exclusive: request.Exclusive, byIndex: request.ByIndex, mps: spec.MPS, defaultDevices: request.Rules.DefaultDevices,
-		fastestFirst: request.FastestFirst,
+		fastestFirst: request.FastestFirst, asked: fmt.Sprint(request.Names, request.AtMost, request.Takes),
 	}
 	if k.pooled = request.Visible != nil; k.pooled {
 		k.visible = *request.Visible

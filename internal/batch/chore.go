@@ -6,16 +6,14 @@ import (
 	"time"
 
 	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/link"
+	"vramrun/launch"
 )
 
-const (
-	// choresLog is shared by a script's chores.
-	choresLog = "chores" + logSuffix
-	// mostChores is how many may run at once, since no booking holds them back.
-	mostChores = 32
-)
+// mostChores is how many may run at once, since no booking holds them back.
+const mostChores = 32
 
-// chores runs the housekeeping where the batch runs, apart from the queue for GPUs.
+// chores runs a list's mkdir lines where the batch runs, apart from the queue for GPUs.
 // Each has a vramrun that books nothing, but keeps its result and stops it if the batch dies.
 type chores struct {
 	queue []*line
@@ -23,6 +21,10 @@ type chores struct {
 	// lastStart is when the latest began.
 	lastStart time.Time
 	backoff
+}
+
+func choreEnvironment(env launch.Env, command []string, grace time.Duration) launch.Env {
+	return link.WithArguments(env, command).With(link.ChoreVariable, grace.String())
 }
 
 // choresLeft reports whether a chore runs, or is about to.
@@ -70,11 +72,7 @@ func (b *batch) hearChore(n news) {
 		return
 	}
 	b.goOn(&b.chores.backoff)
-	end := b.result(a)
-	if l.minor && end.Status != journal.Failed {
-		end.Job = nil // nothing shows it
-	}
-	if b.ended(l, end) {
+	if b.ended(l, b.result(a)) {
 		b.chores.queue = insertInOrder(b.chores.queue, l)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/slurm"
 	"vramrun/internal/job"
 	"vramrun/internal/voice"
@@ -38,6 +39,10 @@ type cluster struct {
 
 	queue  []*line
 	arrays []*array
+	// unclaimed are an earlier run's tasks whose lines have yet to come, by their keys.
+	unclaimed map[string]stray
+	// lastArisen is when the script last came to a job.
+	lastArisen time.Time
 	// refused is set from a failed submission until an array ends, in case that was a limit on jobs.
 	refused bool
 }
@@ -89,9 +94,12 @@ func (c *cluster) run() {
 	c.slurm.Supervisor = c.supervisor
 	c.adopt(ctx)
 	defer c.leave()
+	if c.script == nil {
+		c.disownRest(ctx)
+	}
 	pause, asked := quickestAsk, time.Time{}
 	var giveUp time.Time
-	for {
+	for told := false; ; {
 		if ctx.Err() != nil {
 			// The lines are on other machines, and need not end with a lost connection to this one.
 			if c.interrupted = <-c.signals; c.interrupted == syscall.SIGHUP {
@@ -103,15 +111,25 @@ func (c *cluster) run() {
 		if c.noticeCancel() {
 			c.interrupted, ctx, giveUp, pause = syscall.SIGTERM, context.Background(), time.Now().Add(cancelTimeout), quickestAsk
 		}
+		if c.interrupted != 0 && !told {
+			told = true
+			c.script.interrupt(c.interrupted)
+		}
+		c.claim(c.gate.held)
 		if c.advance(c.enqueue); c.closed() {
 			c.cancel()
 		} else if !c.gathering() {
 			c.submit(ctx)
 		}
-		if len(c.arrays) > 0 || c.choresLeft() && time.Since(c.began) > slowestRelease {
+		idle := len(c.arrays) == 0 && (c.closed() || len(c.queue) == 0)
+		scriptRuns := c.script.runs(idle)
+		if !scriptRuns {
+			c.disownRest(ctx)
+		}
+		if len(c.arrays) > 0 || (scriptRuns || c.choresLeft()) && time.Since(c.began) > slowestRelease {
 			c.caller.Release(c.voice) // not before, since sbatch may refuse
 		}
-		if len(c.arrays) == 0 && (c.interrupted != 0 || !c.choresLeft()) && ctx.Err() == nil {
+		if idle && !scriptRuns && (c.interrupted != 0 || !c.choresLeft()) && ctx.Err() == nil {
 			return
 		}
 		if c.interrupted != 0 && (time.Now().After(giveUp) || len(c.signals) > 0) {
@@ -124,7 +142,17 @@ func (c *cluster) run() {
 		case <-ctx.Done():
 			continue
 		case n := <-c.news:
-			c.hearChore(n)
+			if !c.script.hear(n) {
+				c.hearChore(n)
+			}
+			if time.Since(asked) < pause {
+				continue
+			}
+		case call := <-c.script.calls():
+			arisen := len(c.lines)
+			if call(); len(c.lines) > arisen {
+				c.lastArisen, pause = time.Now(), quickestAsk
+			}
 			if time.Since(asked) < pause {
 				continue
 			}
@@ -141,6 +169,7 @@ func (c *cluster) run() {
 }
 
 func (c *cluster) leave() {
+	c.script.close()
 	for c.dismissChores(); len(c.chores.live) > 0; {
 		c.hearChore(<-c.news)
 	}
@@ -189,6 +218,24 @@ func (c *cluster) cancel() {
 	}
 }
 
+// signal can only stop a task.
+func (c *cluster) signal(l *line, _ syscall.Signal) {
+	if !l.dropped {
+		return
+	}
+	if at := slices.Index(c.queue, l); at >= 0 {
+		c.queue = slices.Delete(c.queue, at, at+1)
+		c.ended(l, journal.Record{Status: journal.Interrupted})
+	}
+	for _, a := range c.arrays {
+		if at := slices.IndexFunc(a.tasks, func(t *task) bool { return t.line == l }); at >= 0 {
+			if err := c.slurm.CancelTask(a.id, a.tasks[at].record.Task); err != nil {
+				c.voice.Announce("warning: line %s may still run: %v", l.id(), err)
+			}
+		}
+	}
+}
+
 // ask settles the tasks that Slurm says are over. Their files alone won't do: Slurm may run a task again.
 func (c *cluster) ask(ctx context.Context) {
 	c.arrays = slices.DeleteFunc(c.arrays, func(a *array) bool {
@@ -204,7 +251,9 @@ func (c *cluster) ask(ctx context.Context) {
 			return false
 		}
 		c.refused = false
-		c.removeArray(a.dir)
+		if !c.hasUnclaimed(a) {
+			c.removeArray(a.dir)
+		}
 		return true
 	})
 }
@@ -217,12 +266,15 @@ func (c *cluster) removeArray(dir string) {
 
 // enqueue leaves to the gate a line that an earlier run had submitted, and that must now wait for others.
 func (c *cluster) enqueue(l *line) {
-	if l.adopted = false; l.released {
+	if l.adopted = false; l.dropped {
+		c.ended(l, journal.Record{Status: journal.Interrupted})
+	} else if l.released {
 		c.queue = insertInOrder(c.queue, l)
 	}
 }
 
-// gathering reports whether chores are about to let more lines through, which could share an array with those in the queue.
+// gathering reports whether chores or a script are about to let more lines through, which could share an array with those in the queue.
 func (c *cluster) gathering() bool {
-	return len(c.chores.live) > 0 && time.Since(c.chores.lastStart) < gatherTimeout && len(c.queue) < min(c.slurm.ArraySize, mostTasks)
+	more := len(c.chores.live) > 0 && time.Since(c.chores.lastStart) < gatherTimeout || time.Since(c.lastArisen) < gatherTimeout
+	return more && len(c.queue) < min(c.slurm.ArraySize, mostTasks)
 }

@@ -16,9 +16,12 @@ import (
 	"vramrun/launch"
 )
 
-// dryRun plans the batch and prints the plan. It runs a script's set-up, and otherwise starts and writes nothing.
+// dryRun prints the jobs. It starts none, and writes nothing.
 func (b *batch) dryRun(usage error) launch.Status {
 	err := b.plan(usage)
+	if err == nil && b.script != nil {
+		err = b.script.preview()
+	}
 	if err == nil {
 		b.voice.Flush()
 		if err = writeColumns(os.Stdout, planHeading, optionalColumns, b.planRows); err != nil {
@@ -35,8 +38,7 @@ func (b *batch) dryRun(usage error) launch.Status {
 }
 
 // peekAtLogs stands for openLogs. A refusal is kept for the end, since the jobs are still worth seeing.
-func (b *batch) peekAtLogs(lines []*line) error {
-	d := &logs{dir: b.logsDir()}
+func (b *batch) peekAtLogs(d *logs, earlier *journal.History) error {
 	history, inUse, err := journal.Read(d.path(journalName), false)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s: %w", d.path(journalName), unwrapPath(err))
@@ -44,7 +46,7 @@ func (b *batch) peekAtLogs(lines []*line) error {
 	if b.options.Batch.Resume {
 		b.sayHistory(d, history)
 		d.recoverResults(history)
-		takeHistory(lines, history)
+		*earlier = history
 	}
 	if b.refusal = cmp.Or(b.refuseEarlier(history), b.findSubmitted(d, history)); inUse {
 		b.refusal = voice.WithHint(fmt.Errorf("another batch is using %s", d.dir), "let it end, or give this one its own --logs")
@@ -54,14 +56,14 @@ func (b *batch) peekAtLogs(lines []*line) error {
 
 var (
 	planHeading     = []string{"LINE", "KIND", "STATUS", "AFTER", "POOL", "OPTIONS", "VALUES", "COMMAND"}
-	optionalColumns = []string{"KIND", "STATUS", "POOL", "OPTIONS", "VALUES"}
+	optionalColumns = []string{"KIND", "STATUS", "AFTER", "POOL", "OPTIONS", "VALUES"}
 )
 
 // planRows has a row for each line, with its whole command.
 func (b *batch) planRows(yield func([]string) bool) {
-	hasChores := slices.ContainsFunc(b.all, func(l *line) bool { return l.Chore })
-	awaited, after := newGate(b.all).awaited, ""
-	for i, l := range b.all {
+	hasChores := slices.ContainsFunc(b.lines, func(l *line) bool { return l.Chore })
+	awaited, after := newGate(b.lines).awaited, ""
+	for i, l := range b.lines {
 		count := 0
 		for count < len(awaited) && awaited[count].Before <= l.Stage {
 			count++
@@ -86,33 +88,25 @@ func (b *batch) planRows(yield func([]string) bool) {
 			options = append(options, flag.String())
 		}
 		waitsFor := after
-		if b.options.Batch.Jobs == 1 && i > 0 {
-			waitsFor = b.all[i-1].planID()
+		if b.options.Batch.Jobs == 1 && i > 0 && !b.isScript {
+			waitsFor = b.lines[i-1].id()
 		}
-		yield([]string{l.planID(), kind, status, waitsFor, l.pool(), strings.Join(options, " "), l.Values, l.oneLine()})
+		yield([]string{l.id(), kind, status, waitsFor, l.pool(), strings.Join(options, " "), l.Values, l.oneLine()})
 	}
 }
 
-// planID tells a script's chore from the job of the same line and turn, as in `mkdir a; python a.py`.
-func (l *line) planID() string {
-	if l.minor {
-		return "(" + l.id() + ")"
-	}
-	return l.id()
-}
-
-// spans names lines briefly: the first and the last of each run of a line's turns, or of neighbours.
+// spans names lines briefly: the first and the last of each run of neighbours.
 func spans(lines []*line) string {
 	var parts []string
 	for len(lines) > 0 {
 		n := 1
-		for n < len(lines) && follows(lines[n-1], lines[n]) {
+		for n < len(lines) && lines[n].place == lines[n-1].place+1 {
 			n++
 		}
 		if n > 1 {
-			parts = append(parts, lines[0].planID()+"-"+lines[n-1].planID())
+			parts = append(parts, lines[0].id()+"-"+lines[n-1].id())
 		} else {
-			parts = append(parts, lines[0].planID())
+			parts = append(parts, lines[0].id())
 		}
 		lines = lines[n:]
 	}
@@ -121,10 +115,6 @@ func spans(lines []*line) string {
 		parts = append(parts[:mostParts-2], "…", parts[len(parts)-1])
 	}
 	return strings.Join(parts, ",")
-}
-
-func follows(a, b *line) bool {
-	return a.minor == b.minor && (b.place == a.place+1 || a.Number == b.Number && b.Turn == a.Turn+1)
 }
 
 // pool is the CUDA_VISIBLE_DEVICES that the line gives itself, or "".

@@ -87,7 +87,7 @@ func (r *local) recallSizes() {
 
 // learn takes in the peak of an attempt that has ended.
 func (r *local) learn(a *attempt, inFull bool) {
-	if peak := highestPeak(a.job); r.sizes.wanted && peak > 0 {
+	if peak := highestPeak(a.job); (r.sizes.wanted || r.isScript) && peak > 0 {
 		s := r.sizes.lessonOf(a.line)
 		s.peak, s.complete = max(s.peak, peak), s.complete || inFull
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"vramrun/internal/batch/script"
+	"vramrun/internal/batch/shell"
 )
 
 // The parts of names that decide whether a value may set a job's size. In doubt it may, since too small a booking harms neighbours.
@@ -31,8 +31,8 @@ type likeness [sha256.Size]byte
 func likenessOf(l *line) likeness {
 	parts := []string{strconv.Itoa(l.request.gpus)}
 	for _, command := range l.Commands {
-		words, _ := script.Unwrap(command)
-		parts = append(parts, "\n"+words[0], programOf(words))
+		words := shell.Unwrap(command)
+		parts = append(parts, "\n"+words[0], shell.ProgramOf(words))
 		// Inline code, as after sh -c, is read as more words.
 		words = strings.Fields(strings.Join(words[1:], " "))
 		previous, first := "", true
@@ -44,7 +44,7 @@ func likenessOf(l *line) likeness {
 				parts = append(parts, a.value) // a subcommand
 			}
 			// An option may have several values, as in --img 640 480.
-			parts, first = append(parts, sizeIn(previous, a.value)...), first && among(definingFiles, path.Ext(a.value))
+			parts, first = append(parts, sizeIn(previous, a.value)...), first && shell.Among(definingFiles, path.Ext(a.value))
 		}
 	}
 	// The key also has the directory and the variables.
@@ -65,17 +65,17 @@ func likenessOf(l *line) likeness {
 // sizeIn is what of an option's value may set the size: all of it, some words, or nothing.
 func sizeIn(name, value string) (parts []string) {
 	hasAny := func(list string) bool {
-		return slices.ContainsFunc(wordsIn(name, "0123456789"), func(word string) bool { return among(list, word) })
+		return slices.ContainsFunc(wordsIn(name, "0123456789"), func(word string) bool { return shell.Among(list, word) })
 	}
-	setsSize := hasAny(sizeWords) || among(definingFiles, path.Ext(value)) ||
+	setsSize := hasAny(sizeWords) || shell.Among(definingFiles, path.Ext(value)) ||
 		slices.ContainsFunc([]string{"batch", "model", "config", "size", "seqlen", "maxlen"}, func(word string) bool { return strings.Contains(name, word) })
 	if setsSize && !hasAny(otherWords) {
 		return []string{value}
 	}
 	for _, word := range wordsIn(strings.ToLower(value), "0123456789.") {
 		unit := strings.TrimLeft(word, "0123456789.x")
-		if at := strings.IndexAny(word, "0123456789"); at == 0 && among(" k m g t b kb mb gb kib mib gib ", unit) ||
-			at > 0 && among(families, word[:at]) || among(modelWords, word) || len(word) > 1 && among(families, word) {
+		if at := strings.IndexAny(word, "0123456789"); at == 0 && shell.Among(" k m g t b kb mb gb kib mib gib ", unit) ||
+			at > 0 && shell.Among(families, word[:at]) || shell.Among(modelWords, word) || len(word) > 1 && shell.Among(families, word) {
 			parts = append(parts, word)
 		}
 	}

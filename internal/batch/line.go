@@ -10,21 +10,25 @@ import (
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/link"
 	"vramrun/internal/batch/plan"
+	"vramrun/internal/batch/script"
+	"vramrun/internal/batch/shell"
 	"vramrun/internal/cli"
 	"vramrun/internal/job"
+	"vramrun/internal/launcher"
 	"vramrun/internal/units"
 	"vramrun/launch"
 )
 
-const poolVariable = "CUDA_VISIBLE_DEVICES"
+const poolVariable = shell.PoolVariable
 
 // line is one command, and what has become of it.
 type line struct {
 	plan.Line
-	// place is its index in the unrolled file.
+	// place is its index among the lines.
 	place int
-	// minor is set for a script's chore, which is not counted, and is shown only if it fails.
-	minor   bool
+	// job is nil in a list. Dropped is set once the script has told it to stop.
+	job     *script.Job
+	dropped bool
 	key     string
 	request *request
 	// regrown are the flags that enlarge a retry's booking.
@@ -58,8 +62,9 @@ type line struct {
 type request struct {
 	// pool is the GPUs that it may use here: none on the CPU, or under Slurm.
 	pool []string
-	gpus int
-	mem  units.Size
+	// seen counts the GPUs up to the last that its command names.
+	gpus, seen int
+	mem        units.Size
 	// auto is set for -m auto.
 	auto, exclusive bool
 	// timeLimit is 0 for none.
@@ -87,6 +92,15 @@ func lineID(number, turn int) string {
 		return strconv.Itoa(number)
 	}
 	return fmt.Sprintf("%d.%d", number, turn)
+}
+
+// programs names what it runs, which tells one stage from another.
+func (l *line) programs() string {
+	var programs []string
+	for _, command := range l.Commands {
+		programs = append(programs, shell.ProgramOf(command))
+	}
+	return strings.Join(slices.Compact(programs), "\n")
 }
 
 func (l *line) status() journal.Status {
@@ -137,7 +151,7 @@ func (b *batch) arguments(l *line, log string) []string {
 
 // environment is that of the line's vramrun, for the attempt that has this log.
 func (b *batch) environment(l *line, log string) launch.Env {
-	return link.WithArguments(b.env.Assign(l.Variables), b.arguments(l, log)).With(link.LayersVariable, link.EncodeLayers(b.layers(l, log))).
+	return link.WithArguments(link.WithPrograms(b.env.Assign(l.Variables), b.runs(l)), b.arguments(l, log)).With(link.LayersVariable, link.EncodeLayers(b.layers(l, log))).
 		With(link.BatchVariable, b.id+" "+b.label(l)).With(link.HistoryVariable, string(b.historyKey(l)))
 }
 
@@ -147,7 +161,13 @@ func (b *batch) spec(l *line) (job.Spec, error) {
 	env := b.checkedEnv.Assign(l.Variables)
 	own := cli.Layer{Origin: cli.FromFlag, Flags: slices.Concat(l.Flags, l.regrown)}
 	options, err := cli.Resolve(env.Lookup, append(b.layers(l, ""), b.inherited, own)...)
-	return job.Spec{Options: options, Env: env}, err
+	options.Line = new(b.runs(l))
+	return job.NewSpec(options, env), err
+}
+
+// runs is what the table of launchers is told of the line.
+func (b *batch) runs(l *line) launcher.Line {
+	return launcher.Line{Commands: l.Commands, Script: b.isScript, OwnList: b.isScript && l.pool() != ""}
 }
 
 // prepareSpecs works out what all lines' settings have in common, once the runner has settled their environment.
@@ -155,6 +175,6 @@ func (b *batch) prepareSpecs() {
 	b.shared, b.inherited = sharedFlags(b.options), cli.Variables(b.env.Lookup)
 	b.checkedEnv = slices.DeleteFunc(slices.Clone(b.env), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return name != "PATH" && name != poolVariable && name != "CUDA_DEVICE_ORDER" && !strings.HasPrefix(name, "VRAMRUN_")
+		return name != "PATH" && name != poolVariable && name != "CUDA_DEVICE_ORDER" && !strings.HasPrefix(name, "VRAMRUN_") && !strings.HasPrefix(name, "PET_")
 	})
 }

@@ -15,17 +15,27 @@ import (
 
 // recordBegin lists the lines for --status, which has no other way to know their text, or those that have yet to run.
 func (b *batch) recordBegin() {
-	lines := make([]journal.Listed, len(b.all))
-	for i, l := range b.all {
-		earlier := l.earlier || l.status() == journal.Succeeded // also a mkdir that runs again
-		lines[i] = journal.Listed{Key: l.key, Line: l.Number, Turn: l.Turn, Values: l.Values, Chore: l.Chore, Command: l.Text, Earlier: earlier}
+	begin := journal.Record{Event: journal.Begin, Batch: b.id, Script: b.isScript, Afresh: !b.options.Batch.Resume}
+	for _, l := range b.lines {
+		begin.Lines = append(begin.Lines, l.listed())
 	}
-	if slices.Equal(lines, b.logs.listing) {
-		lines = nil
+	if slices.Equal(begin.Lines, b.logs.listing) {
+		begin.Lines = nil
+	}
+	if old := b.logs.unlisted; old.Lines != nil {
+		old.Event = journal.Begin
+		b.append(old)
+	}
+	if b.script != nil {
+		begin.Digest = b.script.Digest()
 	}
 	b.logs.listing = nil
-	b.append(journal.Record{Event: journal.Begin, Batch: b.id, Script: b.isScript, Lines: lines})
+	b.append(begin)
 	_ = os.Remove(b.logs.path(oldListingName)) // it is not read once the journal has a listing
+}
+
+func (l *line) listed() journal.Listed {
+	return journal.Listed{Key: l.key, Line: l.Number, Turn: l.Turn, Values: l.Values, Chore: l.Chore, Command: l.Text, Earlier: l.earlier}
 }
 
 // oldListingName is where release 0.1.0 kept what the Begin and Finish records now have.

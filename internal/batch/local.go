@@ -73,15 +73,10 @@ func (r *local) run() {
 	launch.ReserveThreads()
 	r.stopper = stop.New(proc.NewTree(stop.IsSpared), r.supervisor, r.env, r.options.DriverTimeout, r.voice)
 	r.caller.Release(r.voice)
-	for _, l := range r.pending() {
-		if l.status() == journal.Failed {
-			l.failedOn = uuidsOf(l.last.Job)
-		}
-	}
 	r.recallSizes()
 	redraw := time.Tick(redrawEvery)
 
-	for r.fill(); len(r.live) > 0 || r.choresLeft() || !r.closed() && len(r.queue.open()) > 0; r.fill() {
+	for r.fill(); r.script.runs(!r.busy()) || r.busy(); r.fill() {
 		var recheck <-chan time.Time
 		if r.admit() {
 			recheck = time.After(recheckEvery)
@@ -90,6 +85,8 @@ func (r *local) run() {
 		select {
 		case n := <-r.news:
 			r.hear(n)
+		case call := <-r.script.calls():
+			call()
 		case sig := <-r.signals:
 			r.obey(sig)
 		case <-r.overdue:
@@ -109,9 +106,14 @@ func (r *local) run() {
 		}
 		r.collect()
 	}
-	if r.interrupted != 0 {
+	if r.script.close(); r.interrupted != 0 {
 		r.stopper.Stop(context.Background(), r.options.Grace, stop.All) // such as what an ended line left on a GPU
 	}
+}
+
+// busy reports whether a line runs, or is about to.
+func (r *local) busy() bool {
+	return len(r.live) > 0 || r.choresLeft() || !r.closed() && len(r.queue.open()) > 0
 }
 
 // queued counts the lines that are in the ledger, and have not started.
@@ -125,7 +127,9 @@ func (r *local) queued() (n int) {
 }
 
 func (r *local) hear(n news) {
-	if n.attempt.line.Chore {
+	if r.script.hear(n) {
+		return
+	} else if n.attempt.line.Chore {
 		r.hearChore(n)
 		return
 	}
@@ -297,6 +301,8 @@ func (r *local) settle(a *attempt) {
 	switch fault := r.faultOf(a, end); {
 	case end.Status == journal.Cancelled && !r.cancelled:
 		r.ended(l, end)
+	case l.dropped && end.Status != journal.Succeeded:
+		r.ended(l, end.Stopped(false))
 	case a.dismissed && !a.began, a.stopped && !a.ran:
 		r.withdraw(a)
 	case fault != nil:

@@ -34,6 +34,8 @@ type logs struct {
 	submitted []journal.Record
 	// listing is the one that the journal has already, until this run has begun.
 	listing []journal.Listed
+	// unlisted is release 0.1.0's listing of a script, until the journal has it.
+	unlisted journal.Record
 	// behind is set once a write to the journal has failed.
 	behind bool
 }
@@ -49,17 +51,28 @@ func (b *batch) logsDir() string {
 	return o.File + ".logs"
 }
 
-// openLogs takes the directory for this run, and tells the lines what earlier runs came to.
-func (b *batch) openLogs(lines []*line) error {
+// takeLogs takes the directory for this run, unless that is a dry one, and returns what earlier runs came to.
+func (b *batch) takeLogs() (history journal.History, err error) {
 	d := &logs{dir: b.logsDir()}
+	if d.fullDir, err = filepath.Abs(d.dir); err != nil {
+		return history, err
+	}
+	take := b.openLogs
+	if b.options.DryRun {
+		take = b.peekAtLogs
+	}
+	if err = take(d, &history); err == nil {
+		b.logs = d
+	}
+	return history, err
+}
+
+func (b *batch) openLogs(d *logs, earlier *journal.History) error {
 	if err := os.MkdirAll(d.dir, 0o777); err != nil {
 		return voice.WithHint(fmt.Errorf("cannot make %s: %w", d.dir, unwrapPath(err)), "choose another directory with --logs")
 	}
 	var history journal.History
 	var err error
-	if d.fullDir, err = filepath.Abs(d.dir); err != nil {
-		return err
-	}
 	resumed := exists(d.path(journalName))
 	if d.journal, history, err = journal.Open(d.path(journalName)); err != nil {
 		return err
@@ -82,11 +95,10 @@ func (b *batch) openLogs(lines []*line) error {
 	if err := d.journal.Append(d.recoverResults(history)...); err != nil {
 		return fmt.Errorf("cannot write %s: %w", d.path(journalName), unwrapPath(err))
 	}
-	takeHistory(lines, history)
 	if err := b.findSubmitted(d, history); err != nil {
 		return err
 	}
-	b.logs, d.listing = d, history.Listing()
+	*earlier, d.listing = history, history.Listing()
 	return nil
 }
 
@@ -142,17 +154,14 @@ func (d *logs) path(names ...string) string {
 func (d *logs) fullPath(dir, name string) string { return filepath.Join(d.fullDir, dir, name) }
 
 // create makes a log that is never an earlier one: 0007.log, then 0007.2.log. Line 7.2 has 0007-2.log.
-// A script's chores add to the one that they share.
 func (d *logs) create(l *line) (file *os.File, name string, err error) {
-	stem, flags := fmt.Sprintf("%04d", l.Number), os.O_EXCL
+	stem := fmt.Sprintf("%04d", l.Number)
 	if l.Turn > 0 {
 		stem += fmt.Sprint("-", l.Turn)
 	}
-	if name = stem + logSuffix; l.minor {
-		name, flags = choresLog, 0
-	}
+	name = stem + logSuffix
 	for n := 2; ; n++ {
-		file, err = os.OpenFile(d.path(name), os.O_WRONLY|os.O_APPEND|os.O_CREATE|flags, report.PrivateMode)
+		file, err = os.OpenFile(d.path(name), os.O_WRONLY|os.O_APPEND|os.O_CREATE|os.O_EXCL, report.PrivateMode)
 		if !errors.Is(err, fs.ErrExist) {
 			break
 		}
@@ -174,10 +183,8 @@ func logHeading(id string) string { return "vramrun: line " + id + ": " }
 
 // discard removes the log and the set-up of an attempt that never began.
 func (d *logs) discard(name string) {
-	if name != choresLog {
-		_ = os.Remove(d.path(name))
-		d.discardSetup(name)
-	}
+	_ = os.Remove(d.path(name))
+	d.discardSetup(name)
 }
 
 // close sees the journal to the disk, after which no result file is needed.

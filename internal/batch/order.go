@@ -4,17 +4,12 @@ import (
 	"cmp"
 	"math"
 	"slices"
-
-	"vramrun/internal/batch/journal"
-	"vramrun/internal/voice"
 )
 
 // gate holds lines back until those that they wait for have ended. Stages never fall, so it lets them through in the file's order.
 type gate struct {
 	// held are the lines that it has not let through, and awaited those that others wait for, by their Before.
 	held, awaited []*line
-	// doomed counts the jobs that it will never let through.
-	doomed int
 }
 
 // newGate takes the lines that are to run, in order.
@@ -42,33 +37,6 @@ func (g *gate) release() (free []*line) {
 	return free
 }
 
-// cut drops the lines from this stage on, and returns how many are jobs.
-func (g *gate) cut(stage int) (jobs int) {
-	for last := len(g.held) - 1; last >= 0 && g.held[last].Stage >= stage; last-- {
-		if l := g.held[last]; !l.minor && !l.over && !l.adopted {
-			jobs++
-		}
-		g.held = g.held[:last]
-	}
-	g.doomed += jobs
-	return jobs
-}
-
-// finish tells the gate of a line that will not run again.
-func (b *batch) finish(l *line) {
-	l.over = true
-	if !l.Fatal || l.status() == journal.Succeeded {
-		return
-	}
-	what := "failed"
-	if l.status() != journal.Failed {
-		what = "did not finish"
-	}
-	if jobs := b.gate.cut(l.Before); jobs > 0 && !b.closed() {
-		b.voice.Announce("not running %s: line %s %s, and the script would stop there", voice.Count(jobs, "later job"), l.id(), what)
-	}
-}
-
 // advance starts the chores that are due, and gives enqueue the other lines that are.
 func (b *batch) advance(enqueue func(*line)) {
 	for _, l := range b.gate.release() {
@@ -86,7 +54,7 @@ func (b *batch) toCome() int {
 	if b.closed() {
 		return 0
 	}
-	return max(0, b.progress.waiting()-b.gate.doomed)
+	return max(0, b.progress.waiting())
 }
 
 // keepChain makes a list's chores wait for the lines before them, as -j 1 promises. The other lines keep their order by themselves.

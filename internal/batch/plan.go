@@ -14,7 +14,6 @@ import (
 	"vramrun/internal/batch/jobsfile"
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/plan"
-	"vramrun/internal/batch/script"
 	"vramrun/internal/cli"
 	"vramrun/internal/voice"
 	"vramrun/launch"
@@ -29,11 +28,7 @@ func (b *batch) plan(usage error) error {
 	if err := multierror.Append(nil, usage, b.prepareOutputs()).ErrorOrNil(); err != nil {
 		return err
 	}
-	values, err := b.lookBack()
-	if err != nil {
-		return err
-	}
-	file, err := b.readFile(values)
+	file, err := b.readFile()
 	if err != nil {
 		return err
 	}
@@ -44,55 +39,51 @@ func (b *batch) plan(usage error) error {
 	if b.runner, err = newRunner(b); err != nil {
 		return err
 	}
-	b.isScript = file.IsScript
 	b.prepareSpecs()
+	if b.options.Batch.Slurm && file.Directive > 0 {
+		file.Warnings = append(file.Warnings, plan.Problem{Number: file.Directive,
+			Err: errors.New("#SBATCH is only a comment here; set an SBATCH_ variable instead")})
+	}
 	lines := b.judge(file.Lines)
 	// A line that has succeeded need not fit any more, and only the journal knows which have.
 	if err := b.explain(append(file.Problems, problemsOf(lines, !b.options.Batch.Resume)...)); err != nil {
 		return err
 	}
-	if len(lines) == 0 {
-		b.warn(file) // a loop may have found no values
+	switch b.isScript = file.Script != ""; {
+	case b.isScript:
+		b.warn(file.Warnings)
+		return b.planScript(file.Script)
+	case len(lines) == 0:
 		return fmt.Errorf("%s has no commands", b.fileName())
+	case len(b.options.Batch.Args) > 0:
+		return voice.WithHint(fmt.Errorf("%s is a list, which takes no arguments, but %q follows it", b.fileName(), b.options.Batch.Args[0]), "a script has a name that ends in .sh")
 	}
-	openLogs := b.openLogs
-	if b.options.DryRun {
-		openLogs = b.peekAtLogs
-	}
-	if err := openLogs(lines); err != nil {
+	history, err := b.takeLogs()
+	if err != nil {
 		return err
 	}
+	stale := takeHistory(lines, history)
 	if err := b.explain(problemsOf(lines, true)); err != nil {
 		return err
 	}
-	if !b.options.DryRun {
-		if err := b.logs.saveValues(values, file.Values); err != nil {
-			return err
+	for _, l := range stale {
+		b.again(l)
+	}
+	b.lines, b.progress = lines, newProgress(lines)
+	for _, l := range b.pending() {
+		if b.resumeLine(l); l.request.unlimited != nil {
+			file.Warnings = append(file.Warnings, plan.Problem{Number: l.Number, Err: l.request.unlimited})
 		}
 	}
-	b.setLines(lines)
-	b.progress = newProgress(b.lines)
-	b.warn(file)
-	for _, l := range b.pending() {
-		if b.options.Batch.Retries > 0 && l.status() == journal.Failed {
-			b.regrow(l)
-		}
+	if b.warn(file.Warnings); !file.Ordered && b.options.Batch.Jobs != 1 {
+		b.sayUnordered()
 	}
 	return nil
 }
 
 // warn tells of what the file may not mean.
-func (b *batch) warn(file jobsfile.File) {
-	if b.options.Batch.Slurm && file.Directive > 0 {
-		file.Warnings = append(file.Warnings, plan.Problem{Number: file.Directive,
-			Err: errors.New("#SBATCH is only a comment here; set an SBATCH_ variable instead")})
-	}
-	for _, l := range b.lines {
-		if l.request.unlimited != nil && !l.earlier {
-			file.Warnings = append(file.Warnings, plan.Problem{Number: l.Number, Err: l.request.unlimited})
-		}
-	}
-	if warnings := b.explain(slices.Concat(file.Warnings, staleWarnings(b.all), b.gpuWarnings(b.lines), b.portWarnings(b.lines))); warnings != nil {
+func (b *batch) warn(problems []plan.Problem) {
+	if warnings := b.explain(problems); warnings != nil {
 		for _, warning := range voice.Causes(warnings) {
 			b.voice.Say("warning: %v", warning)
 			if hint := voice.HintOf(warning); hint != "" {
@@ -100,18 +91,19 @@ func (b *batch) warn(file jobsfile.File) {
 			}
 		}
 	}
-	if !file.Ordered && b.options.Batch.Jobs != 1 {
-		b.sayUnordered()
+}
+
+// sayUnordered is for a list whose lines run different programs, which may be stages. A sweep's lines all run the same.
+func (b *batch) sayUnordered() {
+	first := ""
+	for _, l := range b.pending() {
+		if programs := l.programs(); programs != "" && cmp.Or(first, programs) != programs {
+			b.voice.Say("the lines of %s may all run at once; to keep stages in order, put a line with `wait` between them", b.fileName())
+			return
+		} else if programs != "" {
+			first = programs
+		}
 	}
-}
-
-func (b *batch) setLines(all []*line) {
-	b.all, b.lines = all, slices.DeleteFunc(slices.Clone(all), func(l *line) bool { return l.minor })
-}
-
-// shown are the lines of the table and the report.
-func (b *batch) shown() []*line {
-	return slices.DeleteFunc(slices.Clone(b.all), func(l *line) bool { return l.minor && (l.earlier || l.status() != journal.Failed) })
 }
 
 // noun is what the batch counts.
@@ -129,10 +121,9 @@ func (b *batch) fileName() string {
 	return b.options.Batch.File
 }
 
-func (b *batch) readFile(values map[string]string) (jobsfile.File, error) {
+func (b *batch) readFile() (jobsfile.File, error) {
 	b.shell = "bash"
-	bash, err := launch.Resolve(b.shell, b.env)
-	if err != nil {
+	if _, err := launch.Resolve(b.shell, b.env); err != nil {
 		b.shell = "/bin/sh"
 	}
 	source := os.Stdin
@@ -143,8 +134,7 @@ func (b *batch) readFile(values map[string]string) (jobsfile.File, error) {
 		}
 		defer source.Close()
 	}
-	options := script.Options{Path: b.options.Batch.File, Bash: bash, Env: b.env, Serial: b.options.Batch.Jobs == 1, Values: values}
-	file, err := jobsfile.Read(source, jobsfile.Shell{Options: options, POSIX: b.shell != "bash", Lookup: os.LookupEnv, IsProgram: b.programs()})
+	file, err := jobsfile.Read(source, jobsfile.Shell{Path: b.options.Batch.File, POSIX: b.shell != "bash", Lookup: os.LookupEnv, IsProgram: b.programs()})
 	if err == nil && b.caller != nil {
 		err = b.caller.DropStdin()
 	}
@@ -173,17 +163,18 @@ func (b *batch) judge(commands []plan.Line) []*line {
 	var previous *line
 	nothing := &request{}
 	for i, command := range commands {
-		l := &line{Line: command, place: i, minor: command.Chore && b.isScript, key: keys.Next(command.Key)}
+		l := &line{Line: command, place: i, key: keys.Next(command.Key)}
 		switch lines[i] = l; {
 		case l.Chore:
 			l.request = nothing
-		case previous != nil && slices.Equal(l.Flags, previous.Flags) && slices.Equal(l.Variables, previous.Variables):
+		case previous != nil && slices.Equal(l.Flags, previous.Flags) && slices.Equal(l.Variables, previous.Variables) &&
+			slices.EqualFunc(l.Commands, previous.Commands, slices.Equal):
 			l.request = previous.request
 		default:
 			l.request, previous = b.requestOf(l), l
 		}
 	}
-	if b.options.Batch.Jobs == 1 && !b.isScript {
+	if b.options.Batch.Jobs == 1 {
 		keepChain(lines)
 	}
 	return lines
@@ -204,7 +195,7 @@ func (b *batch) requestOf(l *line) *request {
 	}
 	ceiling, unlimited := spec.Ceiling()
 	r := &request{
-		gpus: spec.GPUs, mem: spec.Mem, auto: spec.MemAuto, exclusive: spec.Exclusive, timeLimit: spec.Time, grace: spec.Grace,
+		gpus: spec.GPUs, seen: spec.GPUsToSee(), mem: spec.Mem, auto: spec.MemAuto, exclusive: spec.Exclusive, timeLimit: spec.Time, grace: spec.Grace,
 		driverTimeout: spec.DriverTimeout, ledgerDir: spec.LedgerDir, mps: spec.MPS, limited: !ceiling.IsZero(), unlimited: unlimited,
 	}
 	r.pool, r.unfit = b.runner.check(spec)
@@ -255,5 +246,5 @@ func (b *batch) explain(problems []plan.Problem) error {
 
 // pending are the lines that this run is for, in order.
 func (b *batch) pending() []*line {
-	return slices.DeleteFunc(slices.Clone(b.all), func(l *line) bool { return l.earlier })
+	return slices.DeleteFunc(slices.Clone(b.lines), func(l *line) bool { return l.earlier })
 }

@@ -33,15 +33,13 @@ func newProgress(lines []*line) progress {
 }
 
 func (p *progress) start(l *line) {
-	if !l.minor {
-		p.running[l] = time.Now()
-	}
+	p.running[l] = time.Now()
 }
 
 func (p *progress) end(l *line, again bool) {
 	delete(p.running, l)
 	switch {
-	case again, l.minor:
+	case again:
 	case l.status() == journal.Failed:
 		p.failed++
 	case l.status() == journal.Interrupted, l.status() == journal.Cancelled:
@@ -74,7 +72,7 @@ func (p *progress) timeLeft(now time.Time, toStart int) (left time.Duration, kno
 
 func (b *batch) showProgress() {
 	p := &b.progress
-	text := fmt.Sprintf("%d of %d done, %d running, %d waiting, %d failed", p.done, p.total, len(p.running), max(0, p.waiting()-b.gate.doomed), p.failed)
+	text := fmt.Sprintf("%d of %d done, %d running, %d waiting, %d failed", p.done, p.total, len(p.running), max(0, p.waiting()), p.failed)
 	if left, known := p.timeLeft(time.Now(), b.toCome()); known {
 		text += "; about " + units.Duration(max(left.Round(time.Second), time.Second)) + " left"
 	}

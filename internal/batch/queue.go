@@ -101,7 +101,7 @@ func (q *queue) remove(l *line) {
 	g := q.groupOf(l)
 	if at := slices.Index(g.lines, l); at > 0 {
 		g.lines = slices.Delete(g.lines, at, at+1)
-	} else {
+	} else if at == 0 {
 		g.lines = g.lines[1:] // without moving the rest of a long file
 	}
 }

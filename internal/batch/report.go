@@ -69,7 +69,7 @@ func (b *batch) ending(failure error) journal.Ending {
 	return e
 }
 
-func (b *batch) report(ending journal.Ending) Report { return b.reportOf(b.shown(), ending) }
+func (b *batch) report(ending journal.Ending) Report { return b.reportOf(b.lines, ending) }
 
 func (b *batch) reportOf(lines []*line, ending journal.Ending) Report {
 	r := Report{Version: ReportVersion, ID: report.Known(b.id), Batch: b.options.Batch.File, Ending: ending, Lines: []LineReport{}}

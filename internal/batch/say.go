@@ -27,7 +27,11 @@ func (l *line) oneLine() string {
 
 func (b *batch) sayOpening() {
 	b.caller.SpeakToLog(b.voice)
-	b.voice.Say("%s; logs in %s", b.describeFile(), b.logs.dir)
+	if b.isScript {
+		b.voice.Say("running %s; logs in %s", b.fileName(), b.logs.dir)
+	} else {
+		b.voice.Say("%s; logs in %s", b.describeFile(), b.logs.dir)
+	}
 	b.showProgress()
 }
 
@@ -49,10 +53,6 @@ func (b *batch) sayEvent(format string, args ...any) {
 }
 
 func (b *batch) sayStart(l *line, job *report.Report) {
-	if l.minor {
-		b.voice.Explain("line %s, a chore, started: %s", l.id(), voice.Clip(l.oneLine(), commandWidth))
-		return
-	}
 	where := ""
 	if gpus := gpusOf(job); gpus != "" {
 		where = " on GPU " + gpus
@@ -74,9 +74,6 @@ func (b *batch) sayEnd(l *line, again bool) {
 		}
 	}
 	switch {
-	case l.minor && end.Status != journal.Failed:
-	case l.minor && !l.Fatal:
-		b.voice.Say("warning: line %s failed (%s), and the script goes on: %s; see %s", l.id(), end.Reason, voice.Clip(l.oneLine(), commandWidth), b.logs.path(end.Log))
 	case end.Status == journal.Succeeded:
 		b.sayEvent("line %s succeeded%s", l.id(), after)
 	case end.Status == journal.Interrupted:
@@ -85,6 +82,8 @@ func (b *batch) sayEnd(l *line, again bool) {
 		b.voice.Say("line %s was cancelled before it started", l.id())
 	case end.Status == journal.Cancelled:
 		b.voice.Say("line %s was cancelled%s", l.id(), after)
+	case end.Log == "": // it could not start, and has had its message
+		b.annotate(l, "failure", end.Reason, "", true)
 	case again:
 		b.voice.Say("line %s failed%s (%s); see %s; retry %d of %d follows", l.id(), after, end.Reason, b.logs.path(end.Log), l.failures, b.options.Batch.Retries)
 	case end.Status == journal.Failed:
@@ -112,9 +111,6 @@ func (b *batch) tally() string {
 			text += fmt.Sprintf(", %d %s", counts[words], words)
 		}
 	}
-	if failed := len(b.shown()) - len(b.lines); failed > 0 {
-		text += ", " + voice.Count(failed, "chore") + " failed"
-	}
 	return text
 }
 
@@ -132,6 +128,9 @@ func (b *batch) sayClosing() {
 	} else if b.interrupted == syscall.SIGHUP {
 		b.voice.Announce("the batch %s", stoppedByHangUp)
 		hint = link.HangUpHint
+	}
+	if b.script.failed() {
+		b.voice.Announce("%s %s", b.fileName(), describeExit(b.script.status))
 	}
 	b.voice.Announce("%s", text)
 	b.voice.Say("hint: %s", hint)

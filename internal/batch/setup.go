@@ -10,7 +10,7 @@ import (
 	"vramrun/internal/voice"
 )
 
-// setupDir has, for each attempt of a script's job, the code that brings its shell to the script's state. That may hold secrets.
+// setupDir has, for each attempt of a script's job, the code that gives it the script's directory, variables and files. That may hold secrets.
 const setupDir = ".setup"
 
 // command is what runs the line, for the attempt that has this name.
@@ -18,7 +18,6 @@ func (b *batch) command(l *line, attempt string) []string {
 	if !b.isScript {
 		return []string{b.shell, "-c", l.Script}
 	}
-	// Bash reads up to a newline at a time, so the set-up's shopt and aliases apply to what follows.
 	setup := ". " + voice.ShellWord(b.logs.fullPath(setupDir, attempt)) + " || exit\n"
 	return []string{b.shell, "-c", setup + l.Script, b.options.Batch.File}
 }
@@ -31,20 +30,17 @@ func (b *batch) writeSetup(l *line, attempt string) error {
 	if err := os.MkdirAll(b.logs.path(setupDir), report.PrivateDirMode); err != nil {
 		return err
 	}
-	// It must end well, and unseen by `set -x`, since a failure means that it could not be read.
-	return writePrivate(b.logs.path(setupDir, attempt), []byte(strings.Join(l.Setup, "")+"\n{ :; } 2>/dev/null\n"), false)
+	return writePrivate(b.logs.path(setupDir, attempt), []byte(strings.Join(l.Setup, "")))
 }
 
-// writePrivate makes the file anew, so that it can't keep another's mode. With sync, it sees it to the disk.
-func writePrivate(path string, content []byte, sync bool) error {
+// writePrivate makes the file anew, so that it can't keep another's mode.
+func writePrivate(path string, content []byte) error {
 	_ = os.Remove(path) // OpenFile tells
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, report.PrivateMode)
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(content); err == nil && sync {
-		err = file.Sync()
-	}
+	_, err = file.Write(content)
 	return errors.Join(err, file.Close())
 }
 
@@ -54,7 +50,7 @@ func (d *logs) discardSetup(attempt string) { _ = os.Remove(d.path(setupDir, att
 // removeSetups spares those of the tasks that are left with Slurm. It also takes what a killed run left.
 func (b *batch) removeSetups() {
 	var needed []string
-	for _, l := range b.all {
+	for _, l := range b.lines {
 		if l.leftWithSlurm {
 			needed = append(needed, l.last.Log)
 		}

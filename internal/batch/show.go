@@ -48,7 +48,7 @@ func Show(options cli.Options, v *voice.Voice) error {
 		}
 		return err
 	}
-	if err := writeTable(os.Stdout, b.shown(), func() {}); err != nil {
+	if err := writeTable(os.Stdout, b.lines, func() {}); err != nil {
 		return err
 	}
 	v.Say("%s %s; %s; logs in %s", strings.TrimSpace("batch "+b.id), describeEnding(ending), b.tally(), b.logs.dir)
@@ -71,25 +71,26 @@ func (b *batch) recall() (journal.Ending, error) {
 	if !inUse {
 		d.recoverResults(history)
 	}
-	if history.Begin.Lines == nil {
+	if history.Begin.Lines == nil && history.Begin.Digest == "" {
 		d.recallOldListing(&history)
 	}
 	run, ending := history.Begin, history.Ending
 	b.id, b.isScript = run.Batch, run.Script
-	var lines []*line
 	for _, listed := range run.Lines {
 		l := &line{
-			Line:  plan.Line{Number: listed.Line, Turn: listed.Turn, Values: listed.Values, Chore: listed.Chore, Text: listed.Command},
-			minor: listed.Chore && run.Script, earlier: listed.Earlier, last: history.Last[listed.Key], attempts: history.Attempts[listed.Key],
+			Line:    plan.Line{Number: listed.Line, Turn: listed.Turn, Values: listed.Values, Chore: listed.Chore, Text: listed.Command},
+			earlier: listed.Earlier, last: history.Last[listed.Key], attempts: history.Attempts[listed.Key],
 		}
 		if inUse {
 			l.standNow(b.id)
 		} else {
 			l.leftWithSlurm = d.leftWithSlurm(l.last)
 		}
-		lines = append(lines, l)
+		// Release 0.1.0 listed a script's housekeeping too.
+		if !run.Script || !l.Chore || !l.earlier && l.status() == journal.Failed {
+			b.lines = append(b.lines, l)
+		}
 	}
-	b.setLines(lines)
 	switch {
 	case inUse && b.id != "" && ending.Outcome == "":
 		return journal.Ending{Outcome: stillRunning, RanSeconds: new(report.Seconds(time.Since(run.Time)))}, nil

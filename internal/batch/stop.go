@@ -2,9 +2,11 @@ package batch
 
 import (
 	"context"
+	"slices"
 	"syscall"
 	"time"
 
+	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/link"
 	"vramrun/internal/proc"
 	"vramrun/internal/stop"
@@ -35,24 +37,34 @@ func (r *local) obey(sig syscall.Signal) {
 	}
 }
 
+func (r *local) signal(l *line, sig syscall.Signal) {
+	switch at := slices.IndexFunc(r.live, func(a *attempt) bool { return a.line == l }); {
+	case at < 0 && l.dropped:
+		r.queue.remove(l)
+		r.ended(l, journal.Record{Status: journal.Interrupted})
+	case l.dropped:
+		r.live[at].dismiss()
+	case at >= 0 && r.live[at].began:
+		r.live[at].process.Signal(sig)
+	}
+}
+
 // stopLines begins to stop the batch.
 func (r *local) stopLines(sig syscall.Signal) {
 	r.interrupted, r.stopAsked = sig, time.Now()
 	r.endProbes()
 	r.dismissChores()
+	r.script.interrupt(sig)
 	var grace time.Duration
-	running := len(r.progress.running)
-	for _, a := range r.chores.live {
-		if grace = r.options.Grace; a.line.minor {
-			running++
-		}
+	if len(r.chores.live) > 0 || r.script != nil {
+		grace = r.options.Grace
 	}
 	for _, a := range r.live {
 		a.dismissWith(r.stopWord())
 		grace = max(grace, a.line.request.grace)
 	}
 	r.overdue = time.After(grace + stopAllowance)
-	r.voice.Say("stopping %s, with %s of grace", voice.Count(running, "running line"), units.Duration(grace))
+	r.voice.Say("stopping %s, with %s of grace", voice.Count(len(r.progress.running), "running line"), units.Duration(grace))
 }
 
 // stopWord tells a line's vramrun why the batch is stopping.

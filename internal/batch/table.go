@@ -30,7 +30,7 @@ func (b *batch) printTable(progress chan<- struct{}) {
 	if b.options.Level == voice.Quiet {
 		return
 	}
-	if err := writeTable(watchedStdout(progress), b.shown(), func() { progress <- struct{}{} }); err != nil {
+	if err := writeTable(watchedStdout(progress), b.lines, func() { progress <- struct{}{} }); err != nil {
 		b.voice.Say("warning: cannot print the table: %v", unwrapPath(err))
 	}
 }
@@ -61,9 +61,6 @@ func (l *line) row() []string {
 	var notes []string
 	if l.last.Reason != "" {
 		notes = append(notes, l.last.Reason)
-	}
-	if l.minor {
-		notes = append(notes, "a chore")
 	}
 	if l.earlier {
 		notes = append(notes, "earlier")

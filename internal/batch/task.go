@@ -109,7 +109,7 @@ func (c *cluster) settle(a *array, t *task, state slurm.State) (over bool) {
 		end.Status = journal.Succeeded
 	case cancelled && a.cancelled == allCancelled && c.cancelled:
 		end.Status = journal.Cancelled
-	case cancelled && a.cancelled == allCancelled:
+	case cancelled && (a.cancelled == allCancelled || t.line.dropped):
 		end.Status = journal.Interrupted
 	case state == "" && t.began:
 		end.Reason = "Slurm: lost"

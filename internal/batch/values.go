@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/voice"
 )
 
-// valuesName is the file that keeps what a script would work out differently a second time, such as a date. That may be secret.
+// valuesName is where release 0.1.0 kept what a script would work out differently a second time, such as a date.
 const valuesName = ".values"
 
 const valuesVersion = 1
@@ -56,30 +55,4 @@ func parseValues(content io.Reader) (map[string]string, error) {
 		values[key] = string(value)
 	}
 	return values, nil
-}
-
-// saveValues keeps the earlier run's too, in case a line that has been removed comes back.
-func (d *logs) saveValues(earlier, now map[string]string) error {
-	if len(now) == 0 {
-		return nil
-	}
-	stored := storedValues{Version: valuesVersion, Values: map[string][]byte{}}
-	for _, values := range []map[string]string{earlier, now} {
-		for key, value := range values {
-			stored.Values[key] = []byte(value)
-		}
-	}
-	path, draft := d.path(valuesName), d.path(valuesName+".new")
-	content, err := json.Marshal(stored)
-	if err == nil {
-		err = writePrivate(draft, append(content, '\n'), true)
-	}
-	if err == nil {
-		err = os.Rename(draft, path)
-	}
-	if err != nil {
-		_ = os.Remove(draft) // the first error is the one to tell
-		return fmt.Errorf("cannot write %s: %w", path, unwrapPath(err))
-	}
-	return nil
 }

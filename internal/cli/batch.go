@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"vramrun/internal/voice"
@@ -14,18 +15,22 @@ import (
 type BatchOptions struct {
 	// File is "-" for stdin.
 	File string
+	// Args are a script's.
+	Args []string
 	// Jobs is 0 for as many as fit.
 	Jobs    int
 	Resume  bool
 	Retries int
 	Halt    bool
 	Slurm   bool
+	// Parallel lets a script's independent commands overlap.
+	Parallel bool
 	// PauseTimeout is how long a fault of the machine may last, or zero for the default.
 	PauseTimeout time.Duration
 }
 
 var batchGroup = Group{"A file of commands", []Option{
-	{Name: "batch", Value: "FILE", reach: flagOnly, Help: "run each line of FILE (or -) as a job",
+	{Name: "batch", Value: "FILE", reach: flagOnly, Help: "run a script, or each line of a list, as jobs",
 		set: func(o *Options, text string) (err error) {
 			o.Mode = max(o.Mode, RunBatch)
 			o.Batch.File, err = nonEmpty(text)
@@ -33,6 +38,8 @@ var batchGroup = Group{"A file of commands", []Option{
 		}},
 	{Name: "jobs", Short: "j", Value: "N", reach: private, Help: "at most N lines at once (default: as many as fit)",
 		set: func(o *Options, text string) (err error) { o.Batch.Jobs, err = countFrom(1, text); return }},
+	{Name: "parallel", reach: private, Help: "let the turns of a script's loops run side by side",
+		set: func(o *Options, text string) (err error) { o.Batch.Parallel, err = parseSwitch(text); return }},
 	{Name: "resume", reach: private, Help: "run only the lines that have not succeeded",
 		set: func(o *Options, text string) (err error) { o.Batch.Resume, err = parseSwitch(text); return }},
 	{Name: "retries", Value: "N", reach: private, Minor: true, Help: "run a failed line up to N more times",
@@ -64,6 +71,20 @@ func (p *parser) checkBatch() {
 	}
 	if p.options.Mode == Run && p.options.origins["logs"] == FromFlag && !p.options.Detach {
 		p.fail(errors.New("--logs goes only with --batch or --detach"))
+	}
+}
+
+// takeArguments refuses one that looks meant for vramrun, as a late --dry-run is, unless a -- has come before them.
+func (p *parser) takeArguments(args, words []string) {
+	p.options.Batch.Args = words
+	if before := len(args) - len(words) - 1; before >= 0 && args[before] == "--" {
+		return
+	}
+	for _, word := range words {
+		name, _, _ := strings.Cut(word, "=")
+		if flag, long := strings.CutPrefix(name, "--"); long && (Flag{Name: flag}.TunesBatch() || flag == "dry-run" || flag == "status") {
+			p.fail(voice.WithHint(fmt.Errorf("%s follows the script's arguments", name), "put it before them; if it is the script's, put -- before them"))
+		}
 	}
 }
 

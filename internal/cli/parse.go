@@ -64,6 +64,8 @@ func (p *parser) parse(args []string, lookup func(string) (string, bool), more [
 		p.fail(syntaxErr) // where the command starts is then anyone's guess
 	case p.options.Mode == Run:
 		p.takeCommand(words)
+	case p.options.Mode == RunBatch || p.options.Mode == ShowBatch:
+		p.takeArguments(args, words)
 	case p.options.Cancel == "--name" && len(words) == 1:
 		p.options.Cancel = words[0] // as in --cancel --name NAME
 	case len(words) > 0:

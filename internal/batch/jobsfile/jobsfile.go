@@ -1,5 +1,5 @@
-// Package jobsfile reads a batch's file. It is a list if each line can run in a shell
-// of its own, and otherwise a script, which package script unrolls.
+// Package jobsfile reads a batch's file. It is a script if its name or its first line says so, or if
+// a line can't run in a shell of its own. Otherwise it is a list.
 //
 // A file gives the same commands however it was saved. Whatever a batch would
 // run differently from how a person reads it is a Problem, never a guess.
@@ -11,21 +11,21 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"slices"
+	"path"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
 	"vramrun/internal/batch/plan"
-	"vramrun/internal/batch/script"
 	"vramrun/internal/voice"
 )
 
 // The limits of a file.
 const (
-	MaxBytes    = script.MaxBytes
-	MaxCommands = script.MaxJobs
-	MaxLength   = script.MaxLength
+	MaxBytes    = 128 << 20
+	MaxCommands = 200_000
+	// MaxLength leaves a command room in the kernel's 128 KiB for one argument.
+	MaxLength = 100_000
 	// MaxJoined is the most rows of text that backslashes may join.
 	MaxJoined = 1000
 	// maxProblems ends the reading of a file that is clearly something else.
@@ -39,16 +39,16 @@ type File struct {
 	Warnings []plan.Problem
 	// Directive is the line number of the first #SBATCH, or 0.
 	Directive int
-	// IsScript is unset for a list. Ordered is set if the file states an order, with & or wait.
-	IsScript, Ordered bool
-	// Values are to be given back in Shell.Options when the batch is resumed.
-	Values map[string]string
+	// Script is the text of a script, which has no Lines.
+	Script string
+	// Ordered is set if a list has a wait.
+	Ordered bool
 }
 
 // Shell is what the lines will be run by.
 type Shell struct {
-	// Options are for a script.
-	script.Options
+	// Path is the file's.
+	Path string
 	// POSIX is set where there is no bash.
 	POSIX bool
 	// Lookup gives the value of a variable that a line's options use.
@@ -83,10 +83,12 @@ func Read(source io.Reader, shell Shell) (File, error) {
 
 	// Counted before any is parsed, so that a refusal is quick.
 	commands := r.commands(text)
+	if extension := path.Ext(shell.Path); extension == ".sh" || extension == ".bash" || strings.HasPrefix(text, "#!") {
+		return r.script(text, 1), nil
+	}
 	if len(commands) > MaxCommands {
 		return File{}, voice.WithHint(fmt.Errorf("it has more than the limit of %d commands", MaxCommands), "split it into several batches")
 	}
-	lexical := slices.Clone(r.Problems)
 	r.Lines = commands[:0]
 	waited := 0
 	for _, command := range commands {
@@ -96,10 +98,10 @@ func Read(source io.Reader, shell Shell) (File, error) {
 		switch line, err := r.read(command.Number, command.Text); {
 		case errors.Is(err, errWait):
 			for r.Ordered = true; waited < len(r.Lines); waited++ {
-				r.Lines[waited].Before = cmp.Or(r.Lines[waited].Before, len(r.Lines))
+				r.Lines[waited].Before, r.Lines[waited].Waited = cmp.Or(r.Lines[waited].Before, len(r.Lines)), len(r.Lines)
 			}
 		case errors.Is(err, errScript):
-			return r.unroll(text, command.Number, lexical)
+			return r.script(text, command.Number), nil
 		case err != nil:
 			r.refuse(command.Number, err)
 		default:
@@ -166,7 +168,7 @@ func (r *reader) commands(text string) (commands []plan.Line) {
 		joined[len(joined)-1] = trimmed
 		if r.continues(joined) {
 			if trimmed != row {
-				r.refuse(number, voice.WithHint(errors.New("a blank follows the backslash, so the line does not continue"), "end the line with the backslash"))
+				r.refuse(number, errBlankAfterBackslash)
 			}
 			continue
 		}
@@ -179,13 +181,13 @@ func (r *reader) commands(text string) (commands []plan.Line) {
 		}
 	}
 	if joined != nil {
-		r.refuse(number, errLastBackslash)
+		r.refuse(number, voice.WithHint(errors.New("the file ends after a backslash"), "finish the command, or remove the backslash"))
 		commands = append(commands, plan.Line{Number: number - len(joined) + 1, Text: strings.TrimSuffix(strings.Join(joined, "\n"), `\`)})
 	}
 	return commands
 }
 
-var errLastBackslash = voice.WithHint(errors.New("the file ends after a backslash"), "finish the command, or remove the backslash")
+var errBlankAfterBackslash = voice.WithHint(errors.New("a blank follows the backslash, so the line does not continue"), "end the line with the backslash")
 
 func isContinuedComment(row string) bool {
 	row = strings.TrimFunc(row, isBlank)

@@ -12,12 +12,12 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"vramrun/internal/batch/plan"
-	"vramrun/internal/batch/script"
+	"vramrun/internal/batch/shell"
 	"vramrun/internal/cli"
 	"vramrun/internal/voice"
 )
 
-const poolVariable = script.PoolVariable
+const poolVariable = shell.PoolVariable
 
 var (
 	errNoCommand = errors.New("the line has no command")
@@ -60,7 +60,7 @@ func (r *reader) read(number int, source string) (plan.Line, error) {
 		return plan.Line{}, errScript
 	}
 	r.describe(&line, file)
-	if edited, warning := script.KeepContainers(line.Script, file); warning != nil {
+	if edited, warning := keepContainers(line.Script, file); warning != nil {
 		line.Script, r.Warnings = edited, append(r.Warnings, plan.Problem{Number: number, Err: warning})
 		if file, err = r.parse(edited); err != nil {
 			return plan.Line{}, err
@@ -69,7 +69,7 @@ func (r *reader) read(number int, source string) (plan.Line, error) {
 	if edited := r.insertExec(line.Script, file); edited != line.Script {
 		line.Script = edited
 	} else if !r.shell.POSIX {
-		if edited = script.KeepStatus(line.Script, file); edited != line.Script {
+		if edited = keepStatus(line.Script, file); edited != line.Script {
 			line.Script, line.HistoryText = edited, line.Script
 		}
 	}
@@ -92,10 +92,10 @@ func (r *reader) describe(line *plan.Line, file *syntax.File) {
 					words[i] = line.Script[call.Args[i].Pos().Offset():call.Args[i].End().Offset()]
 				}
 			}
-			if command, _ := script.Unwrap(words); path.Base(command[0]) == "vramrun" {
+			if command := shell.Unwrap(words); path.Base(command[0]) == "vramrun" {
 				warn("a vramrun that does not start the line can only divide what the line has booked")
 			}
-			if script.IsWork(words) {
+			if shell.RoleOf(words) == shell.Work {
 				line.Commands = append(line.Commands, words)
 			}
 		}
@@ -110,7 +110,7 @@ func (r *reader) checkVariables(line *plan.Line, file *syntax.File) {
 	if call, simple := file.Stmts[0].Cmd.(*syntax.CallExpr); simple && len(file.Stmts) == 1 && len(call.Args) > 0 && len(r.setAt) == 0 {
 		return // most lists have only such lines
 	}
-	read, written := script.Variables(file)
+	read, written := shell.Reads(file), shell.Writes(file)
 	for _, name := range read {
 		if at := r.setAt[name]; at > 0 && !slices.Contains(written, name) {
 			err := fmt.Errorf("$%s does not have the value from line %d, since each line of a list has a shell of its own", name, at)
@@ -125,7 +125,7 @@ func (r *reader) checkVariables(line *plan.Line, file *syntax.File) {
 	}
 }
 
-// hasLoop finds a for loop that would be unrolled if it had newlines.
+// hasLoop finds a for loop that would make the file a script if it had newlines.
 func hasLoop(stmt *syntax.Stmt) bool {
 	if chain, ok := stmt.Cmd.(*syntax.BinaryCmd); ok {
 		return chain.Op == syntax.AndStmt && (hasLoop(chain.X) || hasLoop(chain.Y))
@@ -153,7 +153,7 @@ func (r *reader) parse(source string) (*syntax.File, error) {
 	return file, nil
 }
 
-func (r *reader) tryParse(source string) (*syntax.File, error) { return script.Parse(r.parser, source) }
+func (r *reader) tryParse(source string) (*syntax.File, error) { return shell.Parse(r.parser, source) }
 
 // endOf is where the commands end, and blanks or a comment may begin.
 func endOf(file *syntax.File, source string) int {
@@ -269,7 +269,7 @@ func nameOf(file *syntax.File) string {
 			return name
 		}
 		first = cmp.Or(first, name)
-		if !script.ChangesShell(words) && !slices.Contains([]string{"echo", "mkdir", "sleep", "date"}, name) {
+		if !shell.ChangesShell(words) && !slices.Contains([]string{"echo", "mkdir", "sleep", "date"}, name) {
 			main = cmp.Or(main, name)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"vramrun/internal/batch/script"
+	"vramrun/internal/batch/shell"
 )
 
 // errScript means that a line can't run in a shell of its own, so the file is a script and no list.
@@ -74,7 +74,7 @@ func (r *reader) changesShell(stmt *syntax.Stmt) bool {
 	case *syntax.BinaryCmd:
 		return command.Op == syntax.OrStmt && r.changesShell(command.X) || command.Op != syntax.OrStmt && r.onlySetsUp([]*syntax.Stmt{command.X, command.Y})
 	case *syntax.CallExpr:
-		return len(command.Args) == 0 || script.ChangesShell(wordsOf(command, r.shell.Lookup))
+		return len(command.Args) == 0 || shell.ChangesShell(wordsOf(command, r.shell.Lookup))
 	default:
 		return false
 	}

@@ -33,6 +33,11 @@ const (
 	Submit Event = "submit"
 	Start  Event = "start"
 	End    Event = "end"
+	// Again: it has succeeded, but is to run again, since an earlier stage does.
+	Again Event = "again"
+	// Arise: a script has come to one of its jobs. Acted: the record has a Step.
+	Arise Event = "arise"
+	Acted Event = "step"
 	// Begin and Finish are those of one run of the batch. A run that has gone without a Finish was killed.
 	Begin  Event = "begin"
 	Finish Event = "finish"
@@ -79,9 +84,14 @@ type Record struct {
 	Reason string         `json:"reason,omitempty"`
 	Job    *report.Report `json:"job,omitempty"`
 
-	// These are for Begin. Script is set if the file is one. Lines are left out if History.Listing has them.
-	Script bool     `json:"script,omitempty"`
+	// These are for Begin. Script is set if the file is one, and Digest if bash runs it, so that its Lines come with Arise.
+	// Otherwise Lines are left out if History.Listing has them.
+	Script bool   `json:"script,omitempty"`
+	Digest string `json:"digest,omitempty"`
+	// Afresh is set if it has not resumed, so that the steps of a run that reached no job don't count.
+	Afresh bool     `json:"afresh,omitempty"`
 	Lines  []Listed `json:"lines,omitempty"`
+	Step   *Step    `json:"step,omitempty"`
 	// Ending is for Finish.
 	Ending *Ending `json:"ending,omitempty"`
 }
@@ -161,6 +171,11 @@ type History struct {
 	// Begin and Ending are the latest run's, and zero if there is none.
 	Begin  Record
 	Ending Ending
+	// Planned are the lines of the latest run that knew them all at its start.
+	Planned []Listed
+	// Steps are the Acted records, in order, and Ends has the time of each run's last record, by its id.
+	Steps []Record
+	Ends  map[string]time.Time
 	// Damaged are the line numbers of whole records that could not be read.
 	Damaged []int
 	// length is where a torn last write begins.
@@ -169,7 +184,7 @@ type History struct {
 
 // Parse reads a journal. It fails only if the content is none, or is a later release's.
 func Parse(content []byte) (History, error) {
-	h := History{Last: map[string]Record{}, Attempts: map[string]int{}}
+	h := History{Last: map[string]Record{}, Attempts: map[string]int{}, Ends: map[string]time.Time{}}
 	// After a power cut, a file can end in NULs.
 	content = bytes.TrimRight(content, "\x00")
 	if len(content) < len(header) && bytes.HasPrefix([]byte(header), content) {
@@ -218,14 +233,27 @@ func (h *History) Listing() []Listed {
 }
 
 func (h *History) add(record Record) {
-	if record.Event == Begin {
-		if record.Lines == nil {
-			record.Lines = h.Listing()
+	switch {
+	case record.Event == Begin:
+		if record.Digest == "" {
+			if record.Lines == nil {
+				record.Lines = h.Listing()
+			}
+			h.Planned = record.Lines
 		}
-		h.Begin, h.Ending = record, Ending{}
-	} else if record.Event == Finish && record.Ending != nil && record.Batch == h.Begin.Batch {
+		if h.Begin, h.Ending = record, (Ending{}); record.Afresh {
+			h.Steps = nil
+		}
+	case record.Event == Finish && record.Ending != nil && record.Batch == h.Begin.Batch:
 		h.Ending = *record.Ending
+	case record.Event == Arise:
+		h.Begin.Lines = append(h.Begin.Lines, record.Lines...)
+	case record.Event == Acted && record.Step != nil:
+		h.Steps = append(h.Steps, record)
+	case record.Event == Again:
+		delete(h.Last, record.Key)
 	}
+	h.Ends[h.Begin.Batch] = record.Time
 	if record.Key == "" || record.Event != Submit && record.Event != Start && record.Event != End {
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"syscall"
 	"time"
 
 	"vramrun/internal/cli"
@@ -16,7 +17,7 @@ import (
 	"vramrun/launch"
 )
 
-// runChore runs a command with no GPU, no options and no entry in the ledger. If that doesn't start, the batch tries again.
+// runChore runs a list's mkdir, or a script's shell, with no GPU, no options and no entry in the ledger. If that doesn't start, the batch tries again.
 func runChore(command []string, grace time.Duration) launch.Status {
 	v := voice.New(os.Stderr, voice.Normal)
 	defer v.Flush()
@@ -31,8 +32,12 @@ func runChore(command []string, grace time.Duration) launch.Status {
 	result.Spec.Name, result.Spec.Command = command[0], command
 	var process *launch.Process
 	path, err := launch.Resolve(command[0], env)
+	shell := launch.Command{Path: path, Args: command, Env: env}
+	if len(command) == 3 { // a script's shell has a $0, and loads its text itself
+		shell = shell.WithTextHidden()
+	}
 	if err == nil {
-		process, err = supervisor.StartDetached(launch.Command{Path: path, Args: command, Env: env.Assign(job.Unbuffered(env, command))}.WithTextHidden(), 0, 1, 2)
+		process, err = supervisor.StartDetached(shell, 0, 1, 2)
 	}
 	if err != nil {
 		v.Fail(err)
@@ -65,7 +70,7 @@ func passSignals(ctx context.Context, command *launch.Process, supervisor *launc
 			return signalled
 		case sig := <-supervisor.Interrupted():
 			signalled = signalled || launch.AsksToStop(sig)
-			command.Signal(sig)
+			_ = syscall.Kill(-command.PID, sig) // its whole group, as from a terminal
 		}
 	}
 }

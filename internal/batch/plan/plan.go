@@ -28,18 +28,16 @@ type Line struct {
 	Flags     []cli.Flag
 	Variables []string
 
-	// Chore is set for housekeeping, which needs no GPU, and Overwrites if that replaces or removes a file.
-	Chore, Overwrites bool
+	// Chore is set for a list's mkdir, which needs no GPU.
+	Chore bool
 	Order
 }
 
 // Order says which lines must end before which. A line may start once every line whose Before is at most its Stage has ended.
 // Stages never fall from one line to the next.
 type Order struct {
-	// Before is 0 if no line waits for this one.
-	Stage, Before int
-	// Fatal is set if, after its failure, the lines that wait for it must not start.
-	Fatal bool
+	// Before is 0 if no line waits for this one. Waited is the stage after the next `wait`, or 0.
+	Stage, Before, Waited int
 }
 
 // Problem is something wrong at a line number of the file.

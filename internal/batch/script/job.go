@@ -2,154 +2,312 @@ package script
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"os"
+	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
+	"time"
 
-	"mvdan.cc/sh/v3/syntax"
-
+	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/plan"
+	"vramrun/internal/batch/shell"
+	"vramrun/internal/cli"
+	"vramrun/internal/report"
 	"vramrun/internal/voice"
+	"vramrun/launch"
 )
 
-// draft is a job whose statements the planner is walking, to learn what it will run and what it leaves for later jobs.
-type draft struct {
-	step
-	first *syntax.Stmt
-	// endsTurn is set if it has the rest of a loop's turn, and isChore if none of its branches has work.
-	endsTurn, isChore bool
-	// loops, subshells and errexit are the planner's at its start.
-	loops, subshells int
-	errexit          bool
+// Job is a GPU command that the script has come to.
+type Job struct {
+	plan.Line
+	// ID is its key in the journal.
+	ID string
+	// Earlier is set if an earlier run has done it, and Once if it can't be tried again.
+	Earlier, Once bool
+	// Background is set if the script does not wait for it, and Rescued once it has done other work in its place.
+	Background, Rescued bool
+	// Fault is why it can't start, and Status what the script is then to see.
+	Fault  error
+	Status int
 
-	// calls counts the functions that the walk is inside, since the job's start.
-	calls int
-	doubt doubt
-	// feeds is set inside a pipeline with work, and failing in what runs after work has failed.
-	feeds, failing bool
-
-	// unsure is set if it has a part that may or may not run, forks if it has an & of its own, and loads if it has a source or the like.
-	unsure, forks, loads bool
-	// fatalChore is set if the failure of a chore in it would end the script.
-	fatalChore bool
-	// overwritten are the files that its chores replace or remove.
-	overwritten []string
-	// directories are those that it must make for itself.
-	directories []string
-	// evals has each text that it evaluates and then that text rewritten. Functions has those that it loads, rewritten.
-	evals     []string
-	functions map[string]string
-
-	commands      [][]string
-	name          string
-	shown, chores phrase
-	// key has what else tells it from other jobs, and context what does so if nothing else does.
-	key, context string
-
-	// needsGPU is unset if every command hides all GPUs. Pool is nil if none names one.
-	needsGPU  bool
-	pool      *string
-	variables []string
-	// printsPool is set if it has text that sets the pool, which a shell may be fed.
-	printsPool bool
-	// prefixed are its commands that begin with vramrun.
-	prefixed [][]string
+	unit   *unit
+	client *client
 }
 
-// noted says whose failures are the job's.
-func (d *draft) noted() traits { return hasWork | when(d.isChore, hasChore) }
-
-// gather makes one job of the statements.
-func (p *planner) gather(stmts []*syntax.Stmt, endsTurn bool) {
-	if late, lost := p.late[lostShell]; lost {
-		p.refuse("what follows line %d, whose `cd`, `source` or the like depends on how a job goes", late.job.line)
-	}
-	first := stmts[0]
-	t := p.traitsOf(stmts...) // it looks up their functions, which the snapshot must have
-	if t.any(hasMany) && !first.Background {
-		p.warn("the loop stays one job, since its turns share their output; for a job for each turn, redirect the commands inside it")
-	}
-	setup := p.snapshot(p.source.codeOf(stmts))
-	d := &draft{
-		step: step{line: p.line, background: first.Background}, first: first, endsTurn: endsTurn, isChore: !t.any(hasWork),
-		loops: len(p.loops), subshells: p.subshells, errexit: strings.Contains(p.options, "set -o errexit"), functions: map[string]string{},
-	}
-	options, values, loopValues := p.options, p.shownValues(), p.loopValues()
-	p.job = d
-	p.needDirectories(".")
-	p.list(stmts)
-	p.job, p.line = nil, d.line
-	d.chore = len(d.commands) == 0
-	d.fatal = d.fatal || d.chore && d.fatalChore
-	if p.problem != nil || d.chore && d.chores.text == "" && (!d.unsure || !d.fatal) {
+// End lets the script go on, with the job's exit status.
+func (s *Session) End(j *Job, status int) {
+	if j.client == nil {
 		return
 	}
-	if d.forks && len(d.commands) > 1 {
-		p.warn("the commands that this job starts with & share its one booking")
+	j.client.answer(reply{Status: status})
+	j.client.job, j.client = nil, nil
+	u := j.unit
+	own := u.within(isBackground)
+	failed := own.failed
+	if own.failed = nil; status != 0 && u.within(func(u *unit) bool { return u.tested }).parent != nil {
+		own.failed = j
 	}
-
-	job := Job{Number: d.line, Values: values, Name: cmp.Or(d.name, "sh"), Commands: d.commands, Chore: d.chore, Setup: setup, Variables: d.variables}
-	switch {
-	case d.chore:
-		job.Text = cmp.Or(d.chores.text, asWritten(p.source.code(first)))
-	case len(stmts) == 1 && p.isPlain(first):
-		job.Text = p.source.code(first) // as in a list, so that adding a `wait` to one keeps its journal
-	default:
-		job.Text = d.shown.text
+	if failed == nil {
+		return
 	}
-	job.Key, job.Overwrites = job.Text+d.key+loopValues, d.chore && len(d.overwritten) > 0
-	if !p.preparesAllocation(d) {
-		job.Key = p.steady(job.Key)
-	}
-	p.takeOptions(&job, d)
-	job.Script = p.jobScript(stmts, d)
-	if len(d.directories) > 0 {
-		job.Setup = slices.Insert(job.Setup, 1, "command -p mkdir -p -- "+quoteAll(d.directories)+"\n") // after the umask, and before the cd
-	}
-	job.Setup = append(job.Setup, d.lateCode(), options)
-	p.add(job, d)
-}
-
-func (p *planner) add(job Job, d *draft) {
-	p.size += len(job.Text)
-	const mostSetup = 4 * MaxBytes
-	switch {
-	case len(p.result.Jobs) >= MaxJobs:
-		p.fail(tooMany("the unrolled file"))
-	case p.size > MaxBytes || p.setupSize > mostSetup:
-		p.fail(tooLong())
-	case len(job.Script) > MaxLength || len(job.Text) > MaxLength:
-		p.fail(voice.WithHint(fmt.Errorf("the command is over the limit of %d bytes", MaxLength), "put it in a script, and name that here"))
-	}
-	if !d.chore {
-		p.checkTimes(job)
-		p.checkShared(d)
-	}
-	p.keys.contexts = append(p.keys.contexts, p.context()+d.context)
-	if d.chore && d.changesFiles {
-		p.keys.lastTidier = "\n" + p.steady(job.Key)
-	}
-	p.result.Jobs = append(p.result.Jobs, job)
-	if index := p.order.add(d.step); d.background {
-		p.result.Ordered = true // a sourced function's & is met only now
-		p.ask(fmt.Sprintf("%s=%s%d __vramrun_jobs[%[3]d]=$%[1]s$'\\n'", lastVariable, jobIDPrefix, index))
-	} else if p.jump.word == "" {
-		p.status = unknown
+	// As in `big || small`, or a loop that tries again.
+	if rescues := u.within(func(u *unit) bool { return u.rescues }).parent != nil; rescues || slices.Equal(failed.Commands[0], j.Commands[0]) {
+		failed.Rescued = true
+		for i, job := range failed.unit.step.Jobs {
+			failed.unit.step.Jobs[i].Rescued = job.Rescued || job.Key == failed.ID
+		}
+		s.Host.Record(journal.Record{Event: journal.Acted, Step: new(failed.unit.step)})
 	}
 }
 
-// checkShared has a job wait for the one before if both replace the same file, such as a configuration.
-func (p *planner) checkShared(d *draft) {
-	d.needsEarlier = false
-	for _, name := range d.overwritten {
-		if name = p.absolute(name); slices.Contains(p.overwritten, name) && !d.background {
-			if d.needsEarlier = true; !p.result.Ordered && !p.Serial {
-				p.warn("these jobs run one after another, since each changes %s; to run them side by side, give each a file of its own", excerpt(filepath.Base(name)))
-			}
+func (s *Session) signal(c *client, sig syscall.Signal) {
+	if c.job != nil {
+		s.Host.Signal(c.job, sig)
+	}
+}
+
+// program tells a client where its program stands.
+func (s *Session) program(u *unit, r request) reply {
+	answer := reply{Files: s.path(u.stageKey(r.Stage)), Preview: s.Preview, Captured: u.isCaptured(), Remote: s.Remote, Limited: s.setsLimits}
+	if r.Stage < len(u.stages) {
+		answer.Input, answer.Finite = u.stages[r.Stage].input, u.stages[r.Stage].finite
+	}
+	if u.last {
+		answer.Unit = u.id
+	}
+	words := shell.Unwrap(r.Words[1:])
+	if name := path.Base(words[0]); shell.Among(shell.Elsewhere, name) && name != "ssh" {
+		s.warn(u, leaves(name))
+	}
+	if s.Preview {
+		if answer.Captured && shell.RoleOf(words) != shell.Reader && shell.RoleOf(words) != shell.Printer || startsOthers(words) {
+			s.depends(u)
+		}
+		return answer
+	}
+	for i, out := range r.Streams[1:] {
+		fd := 1 + slices.IndexFunc(u.inherited[:], out.is)
+		switch {
+		case out.Path == os.DevNull && !out.is(s.streams[1+i]):
+			answer.Routes[i] = toFile
+		case out.is(s.streams[1]) || out.is(s.streams[2]):
+		case i == 1 && out.is(r.Streams[1]):
+			answer.Routes[1] = answer.Routes[0]
+		case fd > 0 && (!u.parent.mute || u.capture != "") && !u.step.Open:
+			answer.Routes[i] = toKept
+			u.step.Outputs = append(u.step.Outputs, journal.Output{Name: fmt.Sprint(u.stageKey(r.Stage), ".", 1+i), FD: fd})
+		case fd > 0 || out.Path == "":
+			answer.Routes[i] = toSpool
+		case slices.ContainsFunc(u.step.Files, func(file journal.File) bool { return file.Written && isAt(file.Path, out) }):
+			answer.Routes[i] = toEmptyFile
+		default:
+			answer.Routes[i] = toFile
 		}
 	}
-	p.overwritten = p.overwritten[:0]
-	for _, name := range d.overwritten {
-		p.overwritten = append(p.overwritten, p.absolute(name))
+	if slices.Max(answer.Routes[:]) >= toSpool || answer.Input || startsOthers(words) {
+		_ = os.MkdirAll(s.path(""), report.PrivateDirMode) // the client tells
 	}
+	return answer
+}
+
+func isAt(name string, out stream) bool {
+	real, _ := filepath.EvalSymlinks(name) // a missing file is no stream's
+	return real == out.Path
+}
+
+// pass gives a finished job its row.
+func (s *Session) pass(u *unit, job journal.StepJob) {
+	j := &Job{ID: job.Key, Earlier: true, Rescued: job.Rescued, Line: plan.Line{Text: job.Command, Key: job.Command, Values: job.Values}}
+	j.Commands = [][]string{strings.Fields(job.Command)}
+	if len(u.commands) == 1 && len(u.step.Jobs) == 1 && u.hasRole(shell.Work) {
+		j.Commands[0] = u.commands[0].words
+	}
+	s.number(j, u)
+	s.past.pass(u, job, false)
+	s.Host.Add(j)
+}
+
+// number counts from 1 on a line that may have more than one job.
+func (s *Session) number(j *Job, u *unit) {
+	j.Number = u.shownLine()
+	s.turns[j.Number]++
+	if j.Turn = s.turns[j.Number]; j.Turn == 1 && !u.repeats && len(u.loops) == 0 {
+		j.Turn = 0
+	}
+	for outer := range u.chain {
+		outer.hasJob = true
+	}
+}
+
+// job takes a client's request to run its words. It is answered twice: when its files may be read, and when it has ended.
+func (s *Session) job(c *client, u *unit, r request) {
+	stage := u.stageKey(r.Stage)
+	at := slices.IndexFunc(u.step.Jobs, func(job journal.StepJob) bool { return job.Stage == stage })
+	if u.reuses && at >= 0 && s.past.isDone(u.step.Jobs[at]) {
+		s.pass(u, u.step.Jobs[at])
+		c.answer(reply{})
+		c.answer(reply{Status: map[bool]int{true: 1}[u.step.Jobs[at].Rescued]})
+		return
+	}
+	j := &Job{ID: stage, Once: r.Once, Background: u.within(isBackground).parent != nil, unit: u, client: c}
+	if r.Fault != "" {
+		j.Fault, j.Status = errors.New(r.Fault), int(r.Signal)
+		if u.tested {
+			c.answer(reply{})
+			c.answer(reply{Status: j.Status}) // as in `if sbatch --help`
+			return
+		}
+	}
+	s.describe(j, u, r)
+	s.number(j, u)
+	job := journal.StepJob{Listed: journal.Listed{Line: j.Number, Values: j.Values, Command: j.Text}, Stage: stage, Program: shell.ProgramOf(j.Commands[0]), Began: time.Now()}
+	if u.reuses && at >= 0 {
+		j.ID = u.step.Jobs[at].Key
+	} else if !s.Preview {
+		_, _ = os.Remove(s.path(stage+".1")), os.Remove(s.path(stage+".2")) // most were never made
+	}
+	job.Key = j.ID
+	// A job in a step's words is skipped with that step.
+	for outer := u; outer.parent != nil; outer = outer.parent {
+		if outer == u || !outer.step.Open {
+			outer.step.Jobs = append(slices.DeleteFunc(outer.step.Jobs, func(other journal.StepJob) bool { return other.Stage == stage }), job)
+			s.record(outer)
+		}
+	}
+	s.past.pass(u, job, true)
+	c.job = j
+	c.answer(reply{})
+	if s.Preview && (u.tested || u.isCaptured()) {
+		s.depends(u)
+	}
+	s.changed = true
+	if s.Host.Add(j); s.Preview {
+		s.End(j, 0)
+	}
+}
+
+// readByVramrun begin the names of the variables that the job's vramrun reads, or adds to.
+const readByVramrun = "CUDA_ VRAMRUN_ LD_PRELOAD PYTHONUNBUFFERED XLA_ TF_FORCE_ PET_ MASTER_ APPTAINERENV_CUDA SINGULARITYENV_CUDA"
+
+// describe fills in what the batch needs to run the job as the client would have.
+func (s *Session) describe(j *Job, u *unit, r request) {
+	words, env := r.Words[1:], withoutHooks(r.Env)
+	j.Text, j.Values = u.show(r.Stage, words, env), u.shownValues()
+	if inner := shell.Unwrap(words); path.Base(inner[0]) == "vramrun" {
+		flags, count, err := cli.LeadingFlags(inner[1:])
+		command := inner[1+count:]
+		for ; len(command) > 0 && shell.IsAssignment(command[0]); command = command[1:] {
+			env = env.Assign(command[:1])
+		}
+		if j.Flags = flags; len(command) > 0 && err == nil {
+			words = slices.Concat(words[:len(words)-len(inner)], command)
+		} else {
+			j.Fault, j.Status = cmp.Or(err, errors.New("its vramrun has no command")), 125
+		}
+	}
+	// What a variable holds may be a secret, and the name is public. A program's name is none.
+	public := []string{shell.Unwrap(words)[0]}
+	for _, word := range shell.Unwrap(words)[1:] {
+		if strings.HasPrefix(word, "-") || strings.Contains(s.Text, path.Base(word)) || r.Stage < len(u.stages) && slices.Contains(u.stages[r.Stage].public, word) {
+			public = append(public, word)
+		}
+	}
+	j.Name, j.Commands, j.Script = cli.DefaultName(public), [][]string{words}, "exec "
+	if j.Key = j.Text; r.Dir != s.dir {
+		dir, _ := filepath.Rel(s.dir, r.Dir) // both are absolute
+		j.Key += "\ncd " + dir
+	}
+	j.Key += s.exports(env)
+	j.HistoryText = j.Key
+	for _, v := range u.values {
+		if !v.index {
+			j.HistoryText += "\n" + v.name + "=" + v.value
+		}
+	}
+	setup := "cd " + voice.ShellWord(r.Dir) + " || exit\nunset OLDPWD\n"
+	for _, entry := range s.Env {
+		name, _, _ := strings.Cut(entry, "=")
+		if _, kept := env.Lookup(name); !kept && isName(name) && !isReadByVramrun(name) {
+			setup += "unset " + name + "\n"
+		}
+	}
+	var functions []string
+	for _, entry := range env {
+		switch name, value, _ := strings.Cut(entry, "="); {
+		case slices.Contains(s.Env, entry) && name != "OLDPWD", shell.Among(" _ SHLVL PWD SHELLOPTS BASHOPTS ", name):
+		case isReadByVramrun(name):
+			j.Variables = append(j.Variables, entry)
+		case isName(name):
+			setup += "export " + name + "=" + voice.ShellWord(value) + "\n"
+		default:
+			functions = append(functions, entry)
+		}
+	}
+	if strings.Contains(strings.Join(functions, ""), "__vr_") {
+		functions = append(functions, slices.DeleteFunc(slices.Clone(r.Env), func(entry string) bool { return !strings.HasPrefix(entry, "BASH_FUNC___vr_") })...)
+	}
+	if functions != nil {
+		setup, j.Script = setup+"set -- "+shell.Join(functions)+"\n", `exec env "$@" `
+	}
+	j.Script, j.Setup = j.Script+shell.Join(words), []string{setup, r.Setup}
+	s.choosePool(j)
+}
+
+func isName(name string) bool {
+	return name != "" && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_") == "" && !strings.ContainsAny(name, "%.-") && name[0] > '9'
+}
+
+func isReadByVramrun(name string) bool {
+	return slices.ContainsFunc(strings.Fields(readByVramrun), func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// choosePool lets a job that hides every GPU run without one. Slurm chooses its GPUs itself, and is only told how many.
+func (s *Session) choosePool(j *Job) {
+	switch pool, set := launch.Env(j.Variables).Lookup(shell.PoolVariable); {
+	case !set:
+	case s.Remote:
+		j.Variables = launch.Env(j.Variables).Without(shell.PoolVariable)
+		if count := strings.Count(pool, ",") + 1; count > 1 {
+			j.Flags = slices.Insert(j.Flags, 0, cli.Flag{Name: "gpus", Value: strconv.Itoa(count)})
+		}
+	case pool == "" || pool == "-1":
+		s.warn(j.unit, errors.New(shell.PoolVariable+" hides every GPU here, so the job runs without one"))
+		j.Variables, j.Flags = launch.Env(j.Variables).With(shell.PoolVariable, ""), append(j.Flags, cli.Flag{Name: "cpu-fallback", Value: "true"})
+	}
+}
+
+// show is the step for people, with the words that one of its programs has really been given.
+func (u *unit) show(stage int, words []string, env launch.Env) string {
+	commands := slices.Clone(u.commands)
+	if stage >= len(commands) || u.kind == opens {
+		commands, stage = []command{{}}, 0
+	}
+	commands[stage].words = words
+	var parts []string
+	for i, c := range commands {
+		var shown []string
+		for _, assignment := range c.assignments {
+			name, value, _ := strings.Cut(assignment, "=")
+			if i == stage {
+				value = env.Get(name)
+			}
+			shown = append(shown, name+"="+showWord(value))
+		}
+		for _, word := range c.words {
+			shown = append(shown, showWord(word))
+		}
+		for _, redirect := range c.redirects {
+			if !strings.HasSuffix(redirect[0], "&") {
+				redirect[0] += " "
+			}
+			shown = append(shown, redirect[0]+showWord(redirect[1]))
+		}
+		parts = append(parts, strings.Join(shown, " "))
+	}
+	return strings.Join(parts, " | ")
 }

@@ -2,280 +2,381 @@ package script
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"vramrun/internal/batch/shell"
+	"vramrun/internal/voice"
 )
 
-// rewriter makes a job's code keep to its booking, and lose no program's failure.
+// opaque stands for the copy of a word that can't be expanded twice.
+const opaque = "\x02"
+
+// volatile are the variables that differ each time that they are read.
+const volatile = " RANDOM SRANDOM SECONDS EPOCHSECONDS EPOCHREALTIME BASHPID "
+
+// rewriter puts the hooks into a text. It only adds to lines, so bash's messages keep their line numbers.
 type rewriter struct {
-	edits
-	code string
-	// noted says whose failures count. It is 0 in a list, and for a program that replaces the shell.
-	noted traits
-	// roleOf takes a function, whose own commands are noted, for control.
-	roleOf  func(words []string) role
-	isRetry func(body []*syntax.Stmt) bool
-	// kills is set if a command with & must stay the process that $! names. OwnStatuses is set if the code reads PIPESTATUS.
-	kills, ownStatuses bool
-	// errorPipes has the place of each |&, by the statement before it.
-	errorPipes map[*syntax.Stmt]int
+	*Session
+	edits shell.Edits
+	text  string
+	file  *syntax.File
+	// source is the variable that stands for BASH_SOURCE, or "".
+	source                     string
+	readsPipeStatus, readsLast bool
+	// indices are the variables that are used in an array's brackets.
+	indices []string
 }
 
-func (p *planner) rewrite(code string, noted traits) string {
-	s, err := parse(code)
+// rewrite takes the name of the text's file, or "" if it has none.
+func (s *Session) rewrite(text, name string, c context) (string, error) {
+	file, err := shell.Parse(syntax.NewParser(), text)
 	if err != nil {
-		p.refuse("%s, which does not stand by itself", excerpt(code))
-		return code
+		return "", err
 	}
-	r := rewriter{code: code, errorPipes: map[*syntax.Stmt]int{}, noted: noted, isRetry: p.isRetry, kills: p.kills, ownStatuses: strings.Contains(code, "PIPESTATUS"), roleOf: func(words []string) role {
-		if f := p.functions[words[0]]; f != nil && f.changesShell {
-			return setUp
-		} else if f != nil {
-			return control
-		}
-		return roleOf(words)
-	}}
-	r.keepBooking(s.file)
-	r.list(s.file.Stmts, true)
-	return r.apply(code)
+	reads := shell.Reads(file)
+	r := &rewriter{Session: s, text: text, file: file, readsPipeStatus: slices.Contains(reads, "PIPESTATUS"), readsLast: slices.Contains(reads, "_")}
+	if name != "" && slices.Contains(reads, "BASH_SOURCE") {
+		r.source = "__vr_source_" + digest(name)
+		r.edits.Insert(0, "export "+r.source+"="+voice.ShellWord(name)+"; ")
+	}
+	r.learn()
+	r.list(file.Stmts, c)
+	r.rename(&r.edits, file, 0)
+	return r.edits.Apply(text), nil
 }
 
-// KeepStatus has each pipeline into tee end with its program's status.
-func KeepStatus(code string, file *syntax.File) string {
-	if !strings.Contains(code, "tee") {
-		return code
-	}
-	r := rewriter{code: code, errorPipes: map[*syntax.Stmt]int{}, roleOf: roleOf, ownStatuses: strings.Contains(code, "PIPESTATUS")}
-	r.list(file.Stmts, false)
-	return r.apply(code)
-}
-
-// keepBooking puts the booked GPUs in place of those that the script names, which have become the pool.
-func (r *rewriter) keepBooking(root syntax.Node) {
-	const booked = PoolVariable + `="$__vramrun_gpus"`
-	r.keepContainers(containerPoolsIn(root))
-	for node := range syntax.Preorder(root) {
+// learn notes the names that the text gives meaning to.
+func (r *rewriter) learn() {
+	r.setsLimits = r.setsLimits || strings.Contains(r.text, "ulimit")
+	r.own = append(r.own, shell.Writes(r.file)...)
+	for node := range syntax.Preorder(r.file) {
 		switch node := node.(type) {
+		case *syntax.FuncDecl:
+			r.functions[node.Name.Value] = node.Body
 		case *syntax.Assign:
-			switch {
-			case node.Value == nil:
-			case node.Name == nil:
-				// As in export "NAME=1".
-				if strings.HasPrefix(literal(&syntax.DblQuoted{Parts: node.Value.Parts}), PoolVariable+"=") && namesGPUs(node.Value, PoolVariable+"=") {
-					r.replace(node, booked)
-				}
-			case node.Name.Value == PoolVariable && namesGPUs(node.Value, ""):
-				r.replace(node, booked)
-			case node.Name.Value == "LD_PRELOAD":
-				r.insert(endOf(node), "${VRAMRUN_LIMITER:+:$__vramrun_preload}")
+			if node.Name != nil {
+				r.own = append(r.own, node.Name.Value)
 			}
-		case *syntax.CallExpr:
-			words := literals(node)
-			for _, at := range poolWords(words) {
-				if namesGPUs(node.Args[at], PoolVariable+"=") {
-					r.replace(node.Args[at], booked)
-				}
+		case *syntax.ParamExp:
+			if node.Index != nil {
+				r.indices = append(r.indices, shell.Reads(&syntax.ArithmExp{X: node.Index})...)
 			}
-			if at := slices.Index(words, PoolVariable); at > 0 && words[0] == "unset" {
-				r.replace(node.Args[at], ownPrefix+"none")
-			}
-		case *syntax.WordIter:
-			if node.Name.Value == PoolVariable {
-				r.replace(node.Name, ownPrefix+"pool")
-			}
+		}
+	}
+	slices.Sort(r.own)
+	r.own = slices.Compact(r.own)
+}
+
+// rename replaces the variables that the hooks would spoil. The edits are for a text that begins at this offset.
+func (r *rewriter) rename(edits *shell.Edits, root syntax.Node, offset int) {
+	for param := range shell.NodesOf[*syntax.ParamExp](root) {
+		if param.Param == nil {
+			continue
+		}
+		from, to := shell.StartOf(param.Param), shell.EndOf(param.Param)
+		switch name := shell.Cut(r.text, param.Param); {
+		case name == "PIPESTATUS":
+			edits.Splice(from-offset, to-offset, "__vr_pipe")
+		case name == "BASH_SOURCE" && r.source != "" && (param.Index == nil || shell.Cut(r.text, param.Index) == "0"):
+			edits.Splice(from-offset, to-offset, r.source)
 		}
 	}
 }
 
-func (r *rewriter) list(stmts []*syntax.Stmt, counts bool) {
-	for _, stmt := range stmts {
-		r.statement(stmt, counts)
+func (r *rewriter) newSite(node syntax.Node, k kind, c context) *site {
+	s := &site{context: c, number: len(r.sites), line: int(node.Pos().Line()), kind: k}
+	r.sites = append(r.sites, s)
+	return s
+}
+
+func (r *rewriter) list(stmts []*syntax.Stmt, c context) {
+	for len(stmts) > 0 {
+		if n := r.neighbours(stmts, c); n > 1 {
+			r.overlapNeighbours(stmts[:n], c)
+			stmts = stmts[n:]
+			continue
+		}
+		r.statement(stmts[0], c)
+		stmts = stmts[1:]
 	}
 }
 
-func (r *rewriter) role(call *syntax.CallExpr) role {
-	if len(call.Args) == 0 {
-		return test
+func (r *rewriter) statement(stmt *syntax.Stmt, c context) {
+	if r.Preview {
+		r.disarm(stmt, c)
 	}
-	if isEvalOfOutput(call) {
-		return setUp
+	if r.isHook(stmt) {
+		return
 	}
-	words, _ := Unwrap(literals(call))
-	return r.roleOf(words)
+	k, start := r.kindOf(stmt, c), shell.StartOf(stmt)
+	if stmt.Negated {
+		start, c.tested = start+len("!"), true
+	}
+	if k == plain && !stmt.Background {
+		r.inside(stmt, c, nil)
+		r.keepValue(stmt, c)
+		return
+	}
+	s := r.newSite(stmt, max(k, acts), c)
+	if k == plain {
+		s.kind = opens
+	}
+	r.describe(s, stmt)
+	s.background, s.awaited = stmt.Background, stmt.Background && r.isAwaited(stmt)
+	s.last = s.kind == acts && wordsOf(stmt) != nil && !stmt.Negated && (stmt.Background || nameOf(stmt) == "exec")
+	copies, effects := r.copies(s, stmt)
+	r.edits.Insert(start, " "+r.opening(s, copies))
+	for i, stage := range shell.Stages(stmt) {
+		r.prefix(stage, i, s)
+		r.inside(stage, c, s)
+	}
+	r.edits.Insert(shell.EndOf(stmt), "; "+r.closing(s, effects))
+	if stmt.Background {
+		r.edits.Insert(int(stmt.Semicolon.Offset())+len("&"), fmt.Sprintf(" { __vr_tell fork %d \"$!\"; } 2>/dev/null;", s.number))
+	}
 }
 
-// runs reports whether work, or a function that may have some, is under the node.
-func (r *rewriter) runs(root syntax.Node) bool {
-	for call := range nodesOf[*syntax.CallExpr](root) {
-		if role := r.role(call); role == work || role == control && roleOf(literals(call)) != control {
+// opening and closing go around a site's statement. `&& :` keeps a status from counting twice for set -e and traps.
+func (r *rewriter) opening(s *site, copies string) string {
+	last, resume, onlyPrints := "", "", ""
+	if r.readsLast {
+		last, resume = ` "$_"`, ` "$__vr_last"`
+	}
+	if s.kind == prints && !s.background {
+		onlyPrints = " prints"
+	}
+	return fmt.Sprintf("{ { __vr_pre%s; } 2>/dev/null; %s%sif __vr_begin %d%s; then { __vr_go%s && :%[6]s; } 2>/dev/null; ", last, loopValues(s.loops), copies, s.number, onlyPrints, resume)
+}
+
+func (r *rewriter) closing(s *site, effects string) string {
+	last := ""
+	if r.readsLast {
+		last = ` "$_"`
+	}
+	if effects != "" {
+		effects = "else :" + effects + "; "
+	}
+	return fmt.Sprintf("%sfi; { __vr_end %d%s && :%[3]s; } 2>/dev/null; }", effects, s.number, last)
+}
+
+func loopValues(loops []loopVariable) string {
+	var names []string
+	for _, variable := range loops {
+		names = append(names, variable.name)
+	}
+	return section("loops", valuesOf(names))
+}
+
+func valuesOf(names []string) (text string) {
+	for _, name := range names {
+		if syntax.ValidName(name) {
+			name += "[*]"
+		}
+		text += ` "${` + name + `-}"`
+	}
+	return text
+}
+
+func section(name, words string) string {
+	if words == "" {
+		return ""
+	}
+	return "__vr_words " + name + words + "; "
+}
+
+// prefix has a command's program start through vramrun. The hooks leave the prefix empty for a function or a builtin.
+func (r *rewriter) prefix(stmt *syntax.Stmt, index int, s *site) {
+	if words := programWords(stmt); words != nil && r.isPrefixed(stmt, s) && !slices.Contains(r.aliases, nameOf(stmt)) {
+		r.edits.Insert(shell.StartOf(words[0]), prefixOf(index))
+	}
+	for _, redirect := range stmt.Redirs {
+		// Whether an earlier run's output is to be kept is known only once the step has begun.
+		if (redirect.Op == syntax.RdrOut || redirect.Op == syntax.RdrAll) && writesFile(redirect) && !shell.Has[*syntax.ProcSubst](redirect.Word) &&
+			!r.Preview && (s.kind != acts || r.hasRole(stmt, shell.Work)) {
+			r.edits.Insert(int(redirect.OpPos.Offset())+len(redirect.Op.String()), `> "$(__vr_to `)
+			r.edits.Insert(shell.EndOf(redirect.Word), `)"`)
+		}
+	}
+}
+
+func prefixOf(index int) string { return fmt.Sprintf(`"${__vr_%d[@]}" `, index) }
+
+func (r *rewriter) isPrefixed(stmt *syntax.Stmt, s *site) bool {
+	return s.kind != prints && r.roleOf(stmt) != shell.SetUp && !shell.Among(" eval source . ", nameOf(stmt))
+}
+
+// programWords are a simple command's, without an exec or a `command` before them.
+func programWords(stmt *syntax.Stmt) []*syntax.Word {
+	words := wordsOf(stmt)
+	if words == nil {
+		return nil
+	}
+	args := stmt.Cmd.(*syntax.CallExpr).Args
+	if len(words) > 1 && shell.Among(" exec command ", words[0]) && !strings.HasPrefix(words[1], "-") {
+		return args[1:]
+	}
+	return args
+}
+
+// inside rewrites what is nested in a command, which is part of this site, if any.
+func (r *rewriter) inside(stmt *syntax.Stmt, c context, s *site) {
+	tested, rescuing := c, c
+	tested.tested, rescuing.rescues = true, true
+	switch cmd := stmt.Cmd.(type) {
+	case *syntax.Block:
+		r.list(cmd.Stmts, c)
+	case *syntax.Subshell:
+		r.list(cmd.Stmts, c)
+	case *syntax.FuncDecl:
+		r.statement(cmd.Body, context{main: c.main, repeats: true})
+	case *syntax.TimeClause:
+		if cmd.Stmt != nil {
+			r.statement(cmd.Stmt, c)
+		}
+	case *syntax.CoprocClause:
+		r.statement(cmd.Stmt, c)
+	case *syntax.BinaryCmd:
+		if stages := shell.Stages(stmt); len(stages) > 1 {
+			for _, stage := range stages {
+				r.inside(stage, c, s)
+			}
+		} else if r.statement(cmd.X, tested); cmd.Op == syntax.OrStmt {
+			r.statement(cmd.Y, rescuing)
+		} else {
+			r.statement(cmd.Y, c)
+		}
+	case *syntax.IfClause:
+		for branch, then := cmd, c; branch != nil; branch, then = branch.Else, rescuing {
+			if r.list(branch.Cond, tested); len(branch.Cond) > 0 && branch.Cond[len(branch.Cond)-1].Negated {
+				then = rescuing
+			}
+			r.list(branch.Then, then)
+		}
+	case *syntax.CaseClause:
+		r.substitutions(cmd.Word, cmd.Word, c, nil)
+		for _, item := range cmd.Items {
+			r.list(item.Stmts, c)
+		}
+	case *syntax.ForClause:
+		r.substitutions(cmd.Loop, cmd.Loop, c, nil)
+		r.loop(stmt, cmd.Do, c, s)
+	case *syntax.WhileClause:
+		r.list(cmd.Cond, tested)
+		r.loop(stmt, cmd.Do, c, s)
+	case *syntax.CallExpr:
+		r.call(stmt, cmd, c, s)
+	case nil:
+	default:
+		r.substitutions(cmd, cmd, c, s)
+	}
+	for _, redirect := range stmt.Redirs {
+		r.substitutions(redirect, redirect.Word, c, s)
+	}
+}
+
+func (r *rewriter) loop(stmt *syntax.Stmt, body []*syntax.Stmt, c context, s *site) {
+	turn, id := c, len(r.sites)
+	r.newSite(stmt, plain, c) // only to give the loop a number
+	turn.loops, turn.repeats, turn.rescues = slices.Clip(c.loops), true, false
+	for _, name := range loopNames(stmt) {
+		turn.loops = append(turn.loops, loopVariable{id, name, slices.Contains(r.indices, name)})
+	}
+	if (s == nil || !s.appends && !s.replaces) && r.turnsOverlap(stmt, body, c) {
+		r.overlapTurns(stmt, body, turn)
+	} else {
+		r.list(body, turn)
+	}
+}
+
+// loopNames are the variables that tell a loop's turns apart.
+func loopNames(stmt *syntax.Stmt) (names []string) {
+	switch cmd := stmt.Cmd.(type) {
+	case *syntax.ForClause:
+		names = shell.Writes(cmd.Loop)
+	case *syntax.WhileClause:
+		condition, changed := &syntax.Block{Stmts: cmd.Cond}, shell.Writes(cmd)
+		names = append(shell.Writes(condition), slices.DeleteFunc(shell.Reads(condition), func(name string) bool { return !slices.Contains(changed, name) })...)
+	}
+	var distinct []string
+	for _, name := range names {
+		if !slices.Contains(distinct, name) && (len(names) == 1 || !shell.Among(" REPLY OPTIND ", name)) {
+			distinct = append(distinct, name)
+		}
+	}
+	return distinct
+}
+
+// call sees to the commands whose words are code.
+func (r *rewriter) call(stmt *syntax.Stmt, call *syntax.CallExpr, c context, s *site) {
+	words := shell.Literals(call)
+	if len(words) < 2 {
+		r.substitutions(call, call, c, s)
+		return
+	}
+	switch first, last := call.Args[1], call.Args[len(call.Args)-1]; words[0] {
+	case "eval":
+		r.edits.Insert(shell.StartOf(first), `"$(__vr_code eval `)
+		defer r.edits.Insert(shell.EndOf(last), `)"`)
+	case "source", ".":
+		// The file's word moves into a redirection, and the words after it stay its arguments.
+		r.edits.Insert(shell.StartOf(first), `/dev/fd/47 47<<<"$(__vr_code source `)
+		defer r.edits.Insert(shell.EndOf(first), `)"`)
+	case "trap":
+		if !strings.HasPrefix(words[1], "-") && len(shell.Cut(r.text, first)) > len(`""`) && shell.AnyAmong(" 0 1 2 15 EXIT HUP INT TERM SIGHUP SIGINT SIGTERM ", words[2:]) {
+			r.edits.Insert(shell.StartOf(first), `'{ __vr_trap && :; } 2>/dev/null; '`)
+		}
+	case "alias":
+		if name, value, _ := strings.Cut(words[1], "="); shell.RoleOf(strings.Fields(value)) == shell.Work && r.expandsAliases() {
+			r.aliases = append(r.aliases, name)
+			r.edits.Insert(shell.StartOf(first)+len(name+"="), "'"+prefixOf(0)+"'")
+		}
+	case "kill":
+		return // an earlier run's PID must not be replayed
+	}
+	r.substitutions(call, call, c, s)
+}
+
+func (r *rewriter) expandsAliases() bool { return strings.Contains(r.text, "expand_aliases") }
+
+// isHook is true of `eval "$(conda shell.bash hook)"` and the like, whose code is another program's.
+func (r *rewriter) isHook(stmt *syntax.Stmt) bool {
+	if !shell.Among(" eval source . ", nameOf(stmt)) {
+		return false
+	}
+	for inner := range shell.NodesOf[*syntax.Stmt](stmt.Cmd) {
+		if shell.AnyAmong(" hook init shell.bash shell.posix shellenv ssh-agent dircolors getopt modulecmd ", wordsOf(inner)) {
 			return true
 		}
 	}
 	return false
 }
 
-// statement takes whether a failure here is the job's. It is not where the script has other work to do about it.
-func (r *rewriter) statement(stmt *syntax.Stmt, counts bool) {
-	counts = counts && (!stmt.Background || !r.kills)
-	switch cmd := stmt.Cmd.(type) {
-	case *syntax.FuncDecl:
-		r.statement(cmd.Body, counts)
-	case *syntax.Block:
-		r.list(cmd.Stmts, counts)
-	case *syntax.Subshell:
-		r.list(cmd.Stmts, counts)
-	case *syntax.TimeClause:
-		if cmd.Stmt != nil {
-			r.statement(cmd.Stmt, counts)
-		}
-	case *syntax.ForClause:
-		r.values(cmd.Loop, counts)
-		r.loop(stmt, cmd.Do, counts)
-	case *syntax.WhileClause:
-		r.list(cmd.Cond, false)
-		r.loop(stmt, cmd.Do, counts)
-	case *syntax.CaseClause:
-		r.values(cmd.Word, counts)
-		for _, item := range cmd.Items {
-			r.list(item.Stmts, counts)
-		}
-	case *syntax.IfClause:
-		for branch := cmd; branch != nil; branch = branch.Else {
-			if last := len(branch.Cond) - 1; last >= 0 {
-				fallsBack := branch.Else != nil && r.runs(branch.Else)
-				if branch.Cond[last].Negated {
-					fallsBack = r.runs(&syntax.Block{Stmts: branch.Then})
-				}
-				r.list(branch.Cond, counts && !fallsBack && !r.noted.any(hasChore))
-			}
-			r.list(branch.Then, counts)
-		}
-	case *syntax.BinaryCmd:
-		if isPipe(cmd) {
-			r.pipeline(stmt, counts)
-			break
-		}
-		// A chore before || is the script's to judge.
-		r.statement(cmd.X, counts && (cmd.Op == syntax.AndStmt || !r.runs(cmd.Y) && !r.noted.any(hasChore)))
-		r.statement(cmd.Y, counts)
-	case *syntax.CallExpr:
-		r.call(stmt, cmd, counts)
-	case *syntax.DeclClause, *syntax.TestClause, *syntax.ArithmCmd:
-		// As in export $(cat .env), which may name GPUs.
-		unseen := r.noted != 0 && writesUnseen(stmt)
-		if unseen {
-			r.openBlock(stmt)
-		}
-		if r.values(cmd, counts); unseen {
-			r.closeBlock(stmt, keepFunction)
-		}
-	}
-	if stmt.Background && r.noted != 0 {
-		r.insert(int(stmt.Semicolon.Offset())+1, " "+lastVariable+"=$!;")
-	}
-}
-
-// values reaches the programs in a node's substitutions.
-func (r *rewriter) values(root syntax.Node, counts bool) {
+// substitutions rewrites the commands in a node's words. Their output is a value of the taker.
+func (r *rewriter) substitutions(root, taker syntax.Node, c context, s *site) {
+	c.capture, c.inStep, c.rescues = shell.Cut(r.text, taker), s != nil && s.kind == acts, false
 	syntax.Walk(root, func(node syntax.Node) bool {
-		inner, ok := node.(*syntax.CmdSubst)
-		// After a backslash in backquotes, the parser's offsets are not the text's.
-		if ok && r.runs(inner) && (!inner.Backquotes || !strings.Contains(r.code[min(startOf(inner), len(r.code)):min(endOf(inner), len(r.code))], `\`)) {
-			r.list(inner.Stmts, counts)
+		switch node := node.(type) {
+		case *syntax.CmdSubst:
+			// After a backslash in backquotes, the parser's offsets are not the text's.
+			if inner := shell.Cut(r.text, node); !node.Backquotes || !strings.Contains(inner, `\`) {
+				r.list(node.Stmts, c)
+			} else if r.hasRole(node, shell.Work) || r.hasRole(node, shell.Writer) || strings.Contains(inner, "date") {
+				code := strings.NewReplacer(`\\`, `\`, "\\`", "`", `\$`, `$`).Replace(inner[1 : len(inner)-1])
+				if code, err := r.rewrite(code, "", context{capture: c.capture, inStep: c.inStep, loops: c.loops, repeats: true}); err == nil {
+					r.edits.Replace(node, "$( "+code+" )")
+				}
+			}
+		case *syntax.ProcSubst:
+			// What reads a step's output, as tee does, is part of that step.
+			if node.Op == syntax.CmdIn || r.hasRole(node, shell.Work) || r.Preview {
+				r.list(node.Stmts, c)
+			}
+		default:
+			return true
 		}
-		return !ok
+		return false
 	})
-}
-
-func (r *rewriter) call(stmt *syntax.Stmt, call *syntax.CallExpr, counts bool) {
-	role, after := r.role(call), ""
-	switch {
-	case r.noted == 0:
-		return
-	case role == setUp && (!among(" cd shift read local printf getopts ", call.Args[0].Lit()) || slices.Contains(writes(call), PoolVariable)):
-		after = keepFunction
-	case counts && (role == work || role.isChore() && role != reader && role != printer && r.noted.any(hasChore)):
-		after = noteFunction
-	case role == control && call.Args[0].Lit() == "exit":
-		r.replace(call.Args[0], exitFunction)
-	}
-	if after != "" {
-		r.openBlock(stmt)
-	}
-	evaluates := role == work && call.Args[0].Lit() == "eval" && len(call.Args) > 1
-	if evaluates {
-		r.insert(startOf(call.Args[1]), `"$(`+textFunction+" ")
-	}
-	if role != setUp {
-		r.values(call, counts)
-	}
-	if evaluates {
-		r.insert(endOf(call.Args[len(call.Args)-1]), `)"`)
-	}
-	if after != "" {
-		r.closeBlock(stmt, after)
-	}
-}
-
-// closeBlock calls one of our functions, which `set -x` must not show in the script's own log.
-func (r *rewriter) closeBlock(stmt *syntax.Stmt, function string) {
-	// After the block, a |& would take in the command's own trace too.
-	if at, found := r.errorPipes[stmt]; found {
-		r.insert(endOf(stmt), " 2>&1")
-		r.edits = append(r.edits, edit{at, at + len("|&"), "|"})
-	}
-	r.insert(endOf(stmt), "; { "+function+" && :; } 2>/dev/null; }")
-}
-
-// openBlock leaves any ! outside.
-func (r *rewriter) openBlock(stmt *syntax.Stmt) {
-	if stmt.Negated {
-		r.insert(startOf(stmt)+len("!"), " { ")
-	} else {
-		r.insert(startOf(stmt), "{ ")
-	}
-}
-
-func stagesOf(stmt *syntax.Stmt) []*syntax.Stmt {
-	if cmd, ok := stmt.Cmd.(*syntax.BinaryCmd); ok && isPipe(cmd) {
-		return append(stagesOf(cmd.X), stagesOf(cmd.Y)...)
-	}
-	return []*syntax.Stmt{stmt}
-}
-
-// pipeline gives one with a tee the status of its program. With pipefail, a `yes` that feeds the program would fail it.
-func (r *rewriter) pipeline(stmt *syntax.Stmt, counts bool) {
-	stages := stagesOf(stmt)
-	for pipe := range nodesOf[*syntax.BinaryCmd](stmt) {
-		if before := stagesOf(pipe.X); pipe.Op == syntax.PipeAll {
-			r.errorPipes[before[len(before)-1]] = int(pipe.OpPos.Offset())
-		}
-	}
-	tee := slices.IndexFunc(stages, func(stage *syntax.Stmt) bool {
-		call, ok := stage.Cmd.(*syntax.CallExpr)
-		if !ok {
-			return false
-		}
-		words, _ := Unwrap(literals(call))
-		return len(words) > 0 && path.Base(words[0]) == "tee"
-	})
-	if tee <= 0 || r.ownStatuses {
-		r.list(stages, counts)
-		return
-	}
-	program := tee - 1
-	for program > 0 && !r.runs(stages[program]) {
-		program--
-	}
-	status := fmt.Sprintf("PIPESTATUS[%d]", program)
-	failed := status
-	if tee < len(stages)-1 {
-		failed += " && " + status + " != 141" // something after the tee, such as head, has had enough
-	}
-	r.openBlock(stmt)
-	r.list(stages, counts)
-	r.insert(endOf(stmt), fmt.Sprintf("; (exit $((%s ? %s : $?))); }", failed, status))
 }

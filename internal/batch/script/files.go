@@ -1,0 +1,121 @@
+package script
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/shell"
+)
+
+const (
+	// mostFiles is how many a step's record names, and mostEntries how many are looked at under one.
+	mostFiles   = 100
+	mostEntries = 10_000
+	// directory begins the version of one.
+	directory = "d"
+)
+
+func (u *unit) absolute(name string) string {
+	if filepath.IsAbs(name) {
+		return filepath.Clean(name)
+	}
+	return filepath.Join(u.dir, name)
+}
+
+// files are those that the step's redirections name, and any word of its housekeeping that may be one.
+func (u *unit) files() (files []journal.File) {
+	add := func(name string, file journal.File) {
+		const longest = 255
+		if file.Path = u.absolute(name); name != "" && len(path.Base(name)) <= longest && len(files) < mostFiles &&
+			!strings.ContainsAny(name, opaque+"\n") && (!strings.HasPrefix(name, "/dev/") || strings.HasPrefix(name, "/dev/shm/")) {
+			file.Before = versionOf(file.Path)
+			files = append(files, file)
+		}
+	}
+	for _, c := range u.commands {
+		for _, redirect := range c.redirects {
+			if operator := strings.TrimLeft(redirect[0], "0123456789&"); operator == "<" {
+				add(redirect[1], journal.File{})
+			} else if operator[0] == '>' && (operator != ">&" || strings.Trim(redirect[1], "0123456789-") != "") {
+				add(redirect[1], journal.File{Target: true, Written: operator != ">>"})
+			}
+		}
+		words := shell.Unwrap(c.words)
+		if role := shell.RoleOf(words); role != shell.Reader && role != shell.Writer || shell.Among(" sleep date ", words[0]) {
+			continue
+		}
+		isTee := path.Base(words[0]) == "tee"
+		for _, word := range words[1:] {
+			if !strings.HasPrefix(word, "-") && word != "]" {
+				add(word, journal.File{Target: isTee, Written: isTee && !u.appends || words[0] == "mkdir"})
+			}
+		}
+		if shell.Among(" ls find du ", words[0]) && len(files) == 0 {
+			add(".", journal.File{})
+		}
+	}
+	return files
+}
+
+// noteFiles finds out what the step has done to them. A directory counts only if it came or went.
+func (u *unit) noteFiles() {
+	for i := range u.step.Files {
+		file := &u.step.Files[i]
+		file.After = versionOf(file.Path)
+		file.Written = file.Written || !file.Target && u.hasRole(shell.Writer) && !sameFile(file.Before, file.After)
+	}
+}
+
+// versionOf is "" for a file that is missing.
+func versionOf(name string) string {
+	info, err := os.Lstat(name)
+	if err != nil {
+		return ""
+	}
+	version := fmt.Sprintf("%x.%x.%x", info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
+	if info.IsDir() {
+		return directory + ":" + version
+	}
+	return version
+}
+
+func sameFile(a, b string) bool {
+	return a == b || strings.HasPrefix(a, directory+":") && strings.HasPrefix(b, directory+":")
+}
+
+// span has the times of the oldest and the newest thing that a name or a pattern stands for. They are zero if there is none.
+type span struct{ oldest, newest time.Time }
+
+// spanOf leaves out the batch's own logs. A tree that is too large is taken to hold anything.
+func (s *Session) spanOf(pattern string) (times span) {
+	names, _ := filepath.Glob(pattern) // a name need not be a pattern
+	entries := 0
+	for _, name := range slices.Compact(append(names, pattern)) {
+		_ = filepath.WalkDir(name, func(name string, entry fs.DirEntry, err error) error { // what can't be read is passed over
+			if entries++; entries > mostEntries {
+				times = span{s.past.began.Add(time.Nanosecond), time.Now()}
+				return fs.SkipAll
+			} else if name == s.Logs && name != pattern {
+				return fs.SkipDir
+			}
+			if info, err := os.Stat(name); err == nil {
+				if changed := info.ModTime(); times.oldest.IsZero() || changed.Before(times.oldest) {
+					times.oldest = changed
+				}
+				if changed := info.ModTime(); changed.After(times.newest) {
+					times.newest = changed
+				}
+			}
+			return nil
+		})
+	}
+	return times
+}

@@ -1,0 +1,332 @@
+// Package script hands the GPU commands of a script, which bash runs, to a batch. It evaluates no shell itself.
+//
+// The rewriter puts hooks around each statement that acts outside the shell (hooks.bash), and vramrun before each program.
+// Those run as short-lived clients, which ask the batch's Session whether a step is to run, and wait while it runs a job.
+package script
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/plan"
+	"vramrun/internal/proc"
+	"vramrun/internal/voice"
+	"vramrun/launch"
+)
+
+//go:embed hooks.bash
+var hooks string
+
+// Host is the batch.
+type Host interface {
+	// Add takes a job that the script has come to. Unless that is Earlier, the host calls its End in time.
+	Add(*Job)
+	// Signal passes on one that the script has sent to a job.
+	Signal(*Job, syscall.Signal)
+	// Full reports whether enough jobs are waiting.
+	Full() bool
+	Record(journal.Record)
+	Warn(plan.Problem)
+	// Suggest is told, once, of a line at which --parallel could help.
+	Suggest(line int)
+}
+
+// Options describe one run of a script.
+type Options struct {
+	Host Host
+	// Path is the script's $0.
+	Path, Text string
+	Args       []string
+	Bash       string
+	Env        launch.Env
+	// Logs is the batch's directory, as an absolute path.
+	Logs string
+	// Serial is set for -j 1, and Remote if the jobs run on other machines.
+	Parallel, Serial, Remote bool
+	// Preview runs only what changes nothing.
+	Preview bool
+
+	// History is empty unless the batch is resumed. Adopted are the keys of the jobs that are still with Slurm.
+	History journal.History
+	Adopted []string
+	// Values are those that release 0.1.0 has stored.
+	Values map[string]string
+}
+
+// Session is one run of a script. Its methods, and the functions from Calls, must be called from one goroutine.
+type Session struct {
+	Options
+	// Calls are the hooks' requests. Each must be run, and followed by Settle.
+	Calls chan func()
+
+	listener *net.UnixListener
+	closed   chan struct{}
+	dir      string
+	// streams are the script's stdin, stdout and stderr at its start.
+	streams [3]stream
+
+	// These are what the rewriter has found. Own are the script's variables, and texts are waiting for a shell to load them.
+	sites              []*site
+	functions          map[string]*syntax.Stmt
+	own, aliases       []string
+	setsLimits, hinted bool
+	texts              map[string]string
+	rewritten          map[string]string
+
+	root   *unit
+	units  map[string]*unit
+	serial int
+	keys   journal.Keys
+	// turns counts each line's jobs, and latest is the key of the last step.
+	turns  map[int]int
+	latest string
+	past   *past
+	legacy *legacy
+	preview
+
+	// forks are the background shells that may be alive, by PID.
+	forks map[int]*fork
+	// waiters are tried until each reports that it is done.
+	waiters  []func() bool
+	stopping bool
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+// Digest tells one version of the script from another.
+func (o Options) Digest() string { return digest(o.Text + "\x00" + strings.Join(o.Args, "\x00")) }
+
+// Check has bash look for the syntax errors that the parser lets through.
+func Check(bash, text string) []plan.Problem {
+	check := exec.Command(bash, "-O", "extglob", "-n")
+	check.Stdin, check.Env = strings.NewReader(text), []string{"LC_ALL=C"}
+	said, err := check.CombinedOutput()
+	if _, refused := errors.AsType[*exec.ExitError](err); !refused {
+		return nil
+	}
+	_, message, _ := strings.Cut(strings.SplitN(string(said), "\n", 2)[0], ": line ")
+	number, message, _ := strings.Cut(message, ": ")
+	line, _ := strconv.Atoi(number) // without one, the first will do
+	return []plan.Problem{{Number: max(1, line), Err: fmt.Errorf("shell syntax: %s", message)}}
+}
+
+// Open returns the session, and the shell that is to be started with these three files.
+func Open(o Options, files [3]*os.File) (*Session, launch.Command, error) {
+	s := &Session{
+		Options: o, Calls: make(chan func()), closed: make(chan struct{}), functions: map[string]*syntax.Stmt{}, texts: map[string]string{}, rewritten: map[string]string{},
+		root: &unit{site: &site{}}, units: map[string]*unit{}, keys: journal.Keys{}, turns: map[int]int{}, forks: map[int]*fork{},
+		past: newPast(o), legacy: newLegacy(o.History),
+	}
+	for i, file := range files {
+		s.streams[i] = streamOf(file)
+	}
+	var err error
+	if s.dir, err = os.Getwd(); err != nil {
+		return nil, launch.Command{}, err
+	}
+	text, err := s.rewrite(o.Text, o.Path, context{main: true})
+	if err != nil {
+		return nil, launch.Command{}, err
+	}
+	// An abstract socket needs no directory, and goes with the batch. Each side checks the other's user.
+	name := "@vramrun-" + rand.Text()
+	if s.listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: name, Net: "unix"}); err != nil {
+		return nil, launch.Command{}, fmt.Errorf("cannot listen for the script's commands: %w", err)
+	}
+	go s.accept()
+	program := launch.OwnProgram()
+	if proc.Visible() {
+		program = fmt.Sprintf("/proc/%d/exe", os.Getpid()) // this very version, even after an upgrade
+	}
+	env := withoutHooks(o.Env).With(programVariable, program).With(socketVariable, name).With(bashVariable, o.Bash)
+	return s, launch.Command{Path: o.Bash, Args: slices.Concat([]string{"bash", "-c", loader(s.offer(text)), o.Path}, o.Args), Env: env}, nil
+}
+
+// offer keeps a text for the shell that will ask for it. The hooks take no line of their own.
+func (s *Session) offer(text string) (name string) {
+	prelude := hooks
+	if s.Preview {
+		prelude += previewHooks
+	}
+	s.serial++
+	name = strconv.Itoa(s.serial)
+	quoted := strings.NewReplacer(`\`, `\\`, `'`, `\'`, "\n", `\n`).Replace(prelude)
+	// Without the exit, a failure at the end would count twice for a trap.
+	s.texts[name] = "eval $'" + quoted + "'; [[ $__vr_flags != *x* ]] || set -x; " + text + "\n\nexit"
+	return name
+}
+
+// loader is the -c text of a shell that is to run an offered text.
+func loader(name string) string {
+	return `{ __vr_flags=$-; set +x; } 2>/dev/null; eval "$(printf '%s\0' load ` + name + ` | "$` + programVariable + `" ` + Flag + ` ask || echo exit 143)"`
+}
+
+func (s *Session) accept() {
+	for {
+		conn, err := s.listener.AcceptUnix()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			time.Sleep(100 * time.Millisecond) // out of descriptors, until a job ends
+			continue
+		}
+		go s.serve(conn)
+	}
+}
+
+// client is the far end of a connection.
+type client struct {
+	encoder *gob.Encoder
+	// job is nil until it has asked for one.
+	job *Job
+}
+
+// answer may reach a client that has gone, whose shell then fails by itself.
+func (c *client) answer(r reply) { _ = c.encoder.Encode(r) }
+
+func (s *Session) serve(conn *net.UnixConn) {
+	defer conn.Close()
+	if !isOwn(conn) {
+		return
+	}
+	done := make(chan struct{})
+	defer close(done)
+	go func() {
+		select {
+		case <-s.closed:
+			_ = conn.Close() // nothing is buffered
+		case <-done:
+		}
+	}()
+	c, decoder := &client{encoder: gob.NewEncoder(conn)}, gob.NewDecoder(conn)
+	for {
+		var r request
+		if decoder.Decode(&r) != nil {
+			s.call(func() { s.signal(c, syscall.SIGTERM) })
+			return
+		}
+		s.call(func() { s.handle(c, r) })
+	}
+}
+
+func (s *Session) call(f func()) {
+	select {
+	case s.Calls <- f:
+	case <-s.closed:
+	}
+}
+
+// handle trusts the hooks' words as far as it must: a script may call them in any way.
+func (s *Session) handle(c *client, r request) {
+	verb, args := r.Words[0], append(r.Words[1:], "", "", "")
+	parent := s.unitAt(r.Env.Get(stackVariable))
+	var at *site
+	if number, err := strconv.Atoi(args[0]); err == nil && number >= 0 && number < len(s.sites) {
+		at = s.sites[number]
+	}
+	switch {
+	case verb == "signal":
+		s.signal(c, r.Signal)
+	case verb == "end":
+		s.end(s.units[args[0]], r.Words[min(2, len(r.Words)):])
+		c.answer(reply{Stop: s.stops(r)})
+	case s.stops(r):
+		c.answer(reply{Stop: true})
+	case verb == "load":
+		c.answer(reply{Code: s.texts[args[0]]})
+		delete(s.texts, args[0])
+	case verb == "eval", verb == "source", verb == "shell":
+		c.answer(s.load(parent, r))
+	case verb == "program":
+		c.answer(s.program(parent, r))
+	case verb == "job":
+		s.job(c, parent, r)
+	case at == nil:
+		c.answer(reply{Stop: true})
+	case verb == "begin":
+		s.begin(c, s.newUnit(at, parent, r, args[2:len(args)-3]), r)
+	case verb == "value":
+		c.answer(s.value(s.newUnit(at, parent, r, args[3:max(3, len(args)-3)]), args[1], args[2]))
+	case verb == "fork":
+		s.pace(c, at, args[1])
+	default:
+		s.depends(&unit{site: at, parent: parent})
+		c.answer(reply{})
+	}
+}
+
+// load rewrites code that a shell has come by: an eval's text, a sourced file, or a child shell's script.
+func (s *Session) load(parent *unit, r request) reply {
+	key := r.Words[0] + "\x00" + r.Name + "\x00" + r.Text
+	text, known := s.rewritten[key]
+	if !known {
+		var err error
+		if text, err = s.rewrite(r.Text, r.Name, context{repeats: true}); err != nil && (r.Words[0] == "shell" || s.Preview) {
+			s.depends(parent)
+			return reply{Unreadable: true}
+		} else if text = cmp.Or(text, r.Text); err != nil {
+			s.warn(parent, fmt.Errorf("its code runs without bookings, since vramrun cannot parse it: %w", err))
+		}
+		s.rewritten[key] = text
+	}
+	if parent.step.Open = true; r.Words[0] == "shell" {
+		text = loader(s.offer(text))
+	}
+	return reply{Code: text}
+}
+
+func (s *Session) warn(u *unit, err error) {
+	s.Host.Warn(plan.Problem{Number: u.shownLine(), Err: err})
+}
+
+// stops reports whether the shell that has asked is to exit. Only a trap may go on, to tidy up.
+func (s *Session) stops(r request) bool { return s.stopping && r.Env.Get(trapVariable) == "" }
+
+// Stop has each shell exit at its next hook.
+func (s *Session) Stop() { s.stopping = true }
+
+// Settle answers those who have been waiting for something.
+func (s *Session) Settle() {
+	waiters := s.waiters
+	s.waiters = nil
+	s.waiters = append(slices.DeleteFunc(waiters, func(done func() bool) bool { return done() }), s.waiters...)
+}
+
+// Close ends the session, and with it whatever still depends on it.
+func (s *Session) Close() {
+	close(s.closed)
+	_ = s.listener.Close() // nothing is buffered
+	if !s.Preview {
+		_ = os.RemoveAll(s.path(shimsDir)) // the next run makes its own
+		_ = os.Remove(s.path(""))          // only if it is empty
+	}
+}
+
+// stepsDir has the output that steps may have to replay. It is private, like the logs.
+const stepsDir = ".steps"
+
+func (s *Session) path(name string) string { return filepath.Join(s.Logs, stepsDir, name) }
+
+func leaves(name string) error {
+	return voice.WithHint(fmt.Errorf("what %s starts runs outside the batch, with no booking", name), "put `vramrun` before any GPU command that you give it")
+}
