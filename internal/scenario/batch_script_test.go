@@ -1,8 +1,12 @@
 package scenario
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -11,61 +15,139 @@ import (
 	"vramrun/internal/simtest"
 )
 
-var generatedScripts = flag.Int("scripts", 3, "how many sweep scripts to generate; with more than the default, all written ones run too")
+var generatedScripts = flag.Int("scripts", 0, "how many more sweep scripts to generate; with any, every script is also killed at every point")
 
-// The planner's own test has every written script. These few also show what the batch adds: order, pools, chores and statuses.
-var fewScripts = strings.Fields("variables arrays stages function tee pools failure-stops directories shared-config")
+func scriptsToTry(generated int) map[string]string {
+	scripts := scripttest.Scripts()
+	for seed := range uint64(generated + *generatedScripts) {
+		scripts[fmt.Sprint("generated-", seed)] = scripttest.Generate(1000 + seed)
+	}
+	return scripts
+}
 
 func TestBatchRunsWhatBashWould(t *testing.T) {
 	t.Parallel()
-	scripts := map[string]string{}
-	for name, text := range scripttest.Scripts() {
-		if slices.Contains(fewScripts, name) || *generatedScripts > 3 {
-			scripts[name] = text
-		}
-	}
-	for seed := range uint64(*generatedScripts) {
-		scripts[fmt.Sprint("generated-", seed)] = scripttest.Generate(1000 + seed)
-	}
-	for name, text := range scripts {
+	for name, text := range scriptsToTry(4) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m, place := scriptMachine(t, text)
-			// A stage lasts a little, so that a job that starts too early sees that.
-			output, err := inPlace(m, place, "env", "STAGE_SECONDS=0.05", "vramrun", "-m", "1G", "--logs", m.Path("logs"), "--batch", scripttest.Name)
+			want := place.Bash("/bin/bash")
+			place.Reset()
+			untouched := place.Outcome()
+			if output, _ := scriptBatch(m, place, "--dry-run").CombinedOutput(); scripttest.Differences(untouched, place.Outcome(), isOneGPUOf) != nil {
+				t.Fatalf("the preview has changed something: %v\n%s", scripttest.Differences(untouched, place.Outcome(), isOneGPUOf), output)
+			}
+			var stdout, stderr bytes.Buffer
+			cmd := scriptBatch(m, place, "-q")
+			cmd.Stdout, cmd.Stderr = &stdout, &stderr
+			err := cmd.Run()
 			got := place.Outcome()
 			if (err != nil) != got.Failed || len(got.Calls) == 0 {
 				t.Errorf("%d programs ran, and one failed: %v; the batch ended with %v", len(got.Calls), got.Failed, err)
 			}
+			found := append(scripttest.Differences(want, got, isOneGPUOf), outputDifferences(m, place, want.Output, stdout.String())...)
+			if found != nil || t.Failed() {
+				t.Errorf("%s\nin:\n%s\n%s", strings.Join(found, "\n"), text, &stderr)
+			}
+		})
+	}
+}
+
+// outputDifferences has each line of bash's be in the batch's own output, in order, or else in a log.
+func outputDifferences(m *simtest.Machine, place *scripttest.Place, bash, batch string) (found []string) {
+	logs, _ := filepath.Glob(m.Path("logs/*.log"))
+	var logged []string
+	for _, log := range logs {
+		content, _ := os.ReadFile(log) // then a line is missed
+		logged = slices.AppendSeq(logged, strings.Lines(string(content)))
+	}
+	left := slices.Collect(strings.Lines(batch))
+	for line := range strings.Lines(bash) {
+		if at := slices.Index(left, line); at == 0 || at > 0 && place.Overlaps() {
+			left = slices.Delete(left, at, at+1)
+		} else if at = slices.Index(logged, line); at >= 0 {
+			logged = slices.Delete(logged, at, at+1)
+		} else {
+			found = append(found, "only bash prints "+line)
+		}
+	}
+	for _, line := range left {
+		found = append(found, "only the batch prints "+line)
+	}
+	return found
+}
+
+// These have no failure and no &, so a batch that is killed in a job has finished exactly those before it.
+var resumedScripts = strings.Fields("cleaned-first edited-config shared-config whole-log values-of-jobs xargs last-argument")
+
+func TestBatchResumedAtAnyJobComesToWhatBashWould(t *testing.T) {
+	t.Parallel()
+	for name, text := range scriptsToTry(0) {
+		if *generatedScripts == 0 && !slices.Contains(resumedScripts, name) {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m, place := scriptMachine(t, text)
+			want := place.Bash("/bin/bash")
+			if want.Failed || place.Overlaps() {
+				t.Skip("what has finished at the kill is not known")
+			}
+			// Each run is killed in its second job, so that one batch is killed in every job but the first, and another in that.
+			for _, first := range []int{1, 2} {
+				place.Reset()
+				if err := os.RemoveAll(m.Path("logs")); err != nil {
+					t.Fatal(err)
+				}
+				for call, hold := first, first; call <= len(want.Calls) && (call == first || first == 2); call, hold = call+1, hold+2 {
+					held, release := place.Hold(hold)
+					cmd := scriptBatch(m, place, "--resume")
+					if err := cmd.Start(); err != nil {
+						t.Fatal(err)
+					}
+					simtest.Await(t, fmt.Sprint("call ", call), held)
+					_, _ = cmd.Process.Kill(), cmd.Wait() // it dies of that
+					release()
+				}
+				// The last has nothing left to do.
+				for range 2 {
+					output, err := scriptBatch(m, place, "--resume").CombinedOutput()
+					if found := scripttest.Differences(want, place.Outcome(), isOneGPUOf); found != nil || err != nil {
+						t.Fatalf("killed from call %d on: %v\n%s\nin:\n%s\n%s", first, err, strings.Join(found, "\n"), text, output)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestBatchUnderParallelComesToWhatBashWould(t *testing.T) {
+	t.Parallel()
+	for name, text := range scriptsToTry(3) {
+		// A chain's turns need one another, and set -e stops turns only once one has failed.
+		isWritten := !strings.HasPrefix(name, "generated")
+		if name == "chain" || isWritten && (*generatedScripts == 0 && !slices.Contains(resumedScripts, name) || strings.Contains(text, "--exit")) {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m, place := scriptMachine(t, text)
+			place.Parallel = true
+			want := place.Bash("/bin/bash")
 			place.Reset()
-			if found := scripttest.Differences(place.Bash("/bin/bash"), got, isOneGPUOf); found != nil || t.Failed() {
+			output, _ := scriptBatch(m, place, "--parallel").CombinedOutput()
+			if found := scripttest.Differences(want, place.Outcome(), isOneGPUOf); found != nil {
 				t.Errorf("%s\nin:\n%s\n%s", strings.Join(found, "\n"), text, output)
 			}
 		})
 	}
 }
 
-func TestBothWaysRoundARefusalRunWhatBashWould(t *testing.T) {
-	t.Parallel()
-	const text = "export MODE=1; best=$(python pick.py)\nfor word in $best; do\n\tpython fit.py $word\ndone\n"
-	m, place := scriptMachine(t, text)
-	want := place.Bash("/bin/bash")
-	place.Reset()
-	output, _ := inPlace(m, place, "vramrun", "-m", "1G", "--logs", m.Path("logs"), "--batch", scripttest.Name)
-	if lines := strings.Split(strings.TrimSpace(output), "\n"); len(lines) != 2 || len(place.Outcome().Calls) > 0 ||
-		!strings.Contains(lines[0], "run.sh, line 2: cannot unroll $best") || !strings.Contains(lines[1], "`vramrun` before") || !strings.Contains(lines[1], "--batch -") {
-		t.Fatalf("the refusal is:\n%s", output)
-	}
-	for _, way := range []string{
-		`sed 's/python fit/vramrun -m 1G &/' run.sh | bash`,
-		`sed 's/python fit/echo &/; s/^done/& | vramrun -m 1G --logs $1 --batch -/' run.sh | bash -s ` + m.Path("logs"),
-	} {
-		place.Reset()
-		output, err := inPlace(m, place, "bash", "-c", way)
-		if found := scripttest.Differences(want, place.Outcome(), func(_, _ string) bool { return true }); err != nil || found != nil {
-			t.Errorf("%s: %v\n%s\n%s", way, err, strings.Join(found, "\n"), output)
-		}
-	}
+// scriptBatch lets a stage last a little, so that a job that starts too early sees that.
+func scriptBatch(m *simtest.Machine, place *scripttest.Place, options ...string) *exec.Cmd {
+	cmd := m.Command("vramrun", slices.Concat([]string{"-m", "1G", "--logs", m.Path("logs"), "--batch", scripttest.Name}, options)...)
+	cmd.Dir, cmd.Env = place.Dir, append(slices.Clip(place.Env), "STAGE_SECONDS=0.05")
+	return cmd
 }
 
 // scriptMachine gives bash and the batch the same variables.

@@ -173,9 +173,9 @@ type History struct {
 	Ending Ending
 	// Planned are the lines of the latest run that knew them all at its start.
 	Planned []Listed
-	// Steps are the Acted records, in order, and Ends has the time of each run's last record, by its id.
+	// Steps are the Acted records, in order. Ended is when the latest run recorded its end, or zero.
 	Steps []Record
-	Ends  map[string]time.Time
+	Ended time.Time
 	// Damaged are the line numbers of whole records that could not be read.
 	Damaged []int
 	// length is where a torn last write begins.
@@ -184,7 +184,7 @@ type History struct {
 
 // Parse reads a journal. It fails only if the content is none, or is a later release's.
 func Parse(content []byte) (History, error) {
-	h := History{Last: map[string]Record{}, Attempts: map[string]int{}, Ends: map[string]time.Time{}}
+	h := History{Last: map[string]Record{}, Attempts: map[string]int{}}
 	// After a power cut, a file can end in NULs.
 	content = bytes.TrimRight(content, "\x00")
 	if len(content) < len(header) && bytes.HasPrefix([]byte(header), content) {
@@ -241,11 +241,11 @@ func (h *History) add(record Record) {
 			}
 			h.Planned = record.Lines
 		}
-		if h.Begin, h.Ending = record, (Ending{}); record.Afresh {
+		if h.Begin, h.Ending, h.Ended = record, (Ending{}), (time.Time{}); record.Afresh {
 			h.Steps = nil
 		}
 	case record.Event == Finish && record.Ending != nil && record.Batch == h.Begin.Batch:
-		h.Ending = *record.Ending
+		h.Ending, h.Ended = *record.Ending, record.Time
 	case record.Event == Arise:
 		h.Begin.Lines = append(h.Begin.Lines, record.Lines...)
 	case record.Event == Acted && record.Step != nil:
@@ -253,7 +253,6 @@ func (h *History) add(record Record) {
 	case record.Event == Again:
 		delete(h.Last, record.Key)
 	}
-	h.Ends[h.Begin.Batch] = record.Time
 	if record.Key == "" || record.Event != Submit && record.Event != Start && record.Event != End {
 		return
 	}

@@ -13,7 +13,6 @@ import (
 
 	"vramrun/internal/batch/shell"
 	"vramrun/internal/report"
-	"vramrun/internal/voice"
 	"vramrun/launch"
 )
 
@@ -117,7 +116,8 @@ func startsOthers(words []string) bool {
 func (h *hook) withShims(words []string) []string {
 	dir := filepath.Join(filepath.Dir(h.place.Files), shimsDir, filepath.Base(h.place.Files))
 	write := func(name, program string) string {
-		text := fmt.Sprintf("#!/bin/sh\nPATH=%s exec \"$%s\" %s shim %s \"$@\"\n", `${PATH#*:}`, programVariable, Flag, voice.ShellWord(program))
+		// Another shell would drop the exported functions.
+		text := fmt.Sprintf("#!%s\nexec \"$%s\" %s shim %s \"$@\"\n", h.base.Env.Get(bashVariable), programVariable, Flag, shell.Join([]string{dir, program}))
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), report.PrivateDirMode); err != nil {
 			fmt.Fprintln(os.Stderr, "vramrun:", err)
 			os.Exit(126)
@@ -139,11 +139,10 @@ func (h *hook) withShims(words []string) []string {
 }
 
 // shim runs its program as the one statement of a script, and so as a step.
-func (h *hook) shim(words []string) launch.Status {
-	h.base.Env = h.base.Env.Without("PARALLEL_SHELL")
-	child := h.childShell(words)
-	if !shell.Among(shells, words[0]) || child == nil {
-		child = h.childShell(append([]string{"bash", "-c", `"$@"`, "bash"}, words...))
+func (h *hook) shim(dir string, words []string) launch.Status {
+	h.base.Env = h.base.Env.Without("PARALLEL_SHELL").With("PATH", strings.Replace(h.base.Env.Get("PATH"), dir+":", "", 1))
+	if child := h.childShell(words); child != nil {
+		return h.replace(child)
 	}
-	return h.replace(child)
+	return h.replace(h.childShell(append([]string{"bash", "-c", `"$@"`, "bash"}, words...)))
 }

@@ -2,7 +2,6 @@ package script
 
 import (
 	"cmp"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
@@ -28,8 +27,7 @@ const exitStopped = 128 + int(syscall.SIGTERM)
 
 // hook is a client: a vramrun that a script has started.
 type hook struct {
-	encoder *gob.Encoder
-	decoder *gob.Decoder
+	*wire
 	// base has what every request says of this process.
 	base request
 	// place is the batch's answer about its program.
@@ -41,15 +39,15 @@ func Hook(args []string) launch.Status {
 	h := &hook{base: request{Env: os.Environ(), Streams: [3]stream{streamOf(os.Stdin), streamOf(os.Stdout), streamOf(os.Stderr)}}}
 	h.base.Dir, _ = os.Getwd() // without one, a job's cd fails
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: os.Getenv(socketVariable), Net: "unix"})
-	if err != nil || !isOwn(conn) || len(args) == 0 {
+	if err != nil || !isOwn(conn) || len(args) < 2 && !slices.Equal(args, []string{"ask"}) {
 		return launch.Status{Code: exitStopped}
 	}
-	h.encoder, h.decoder = gob.NewEncoder(conn), gob.NewDecoder(conn)
+	h.wire = newWire(conn)
 	switch args[0] {
 	case "ask":
 		return h.relayQuestion()
 	case "shim":
-		return h.shim(args[1:])
+		return h.shim(args[1], args[2:])
 	}
 	h.base.Stage, _ = strconv.Atoi(args[0]) // the hooks wrote it
 	status := h.program(args[1:])
@@ -67,12 +65,12 @@ func (h *hook) request(words ...string) request {
 
 // ask never returns if the script is to stop.
 func (h *hook) ask(r request) reply {
-	_ = h.encoder.Encode(r) // the answer tells
+	h.send(r)
 	return h.hear()
 }
 
 func (h *hook) hear() (r reply) {
-	if h.decoder.Decode(&r) != nil || r.Stop {
+	if !h.receive(&r) || r.Stop {
 		os.Exit(exitStopped)
 	}
 	return r

@@ -50,6 +50,10 @@ func (r *rewriter) copies(s *site, stmt *syntax.Stmt) (code, effects string) {
 				}
 			}
 		}
+		// A redirection, or a pipeline, is expanded in another process.
+		if len(s.stages) == 1 {
+			effects = c.effects
+		}
 		for _, redirect := range stage.Redirs {
 			if redirect.Hdoc != nil {
 				c.opaque(redirect.Hdoc)
@@ -60,9 +64,9 @@ func (r *rewriter) copies(s *site, stmt *syntax.Stmt) (code, effects string) {
 		}
 	}
 	if words := programWords(stmt); r.readsLast && words != nil && c.isSafe(words[len(words)-1]) {
-		c.effects += c.words(words[len(words)-1:]) // for $_
+		effects += c.words(words[len(words)-1:]) // for $_
 	}
-	return code + section("values", valuesOf(c.reads)), c.effects
+	return code + section("values", valuesOf(c.reads)), effects
 }
 
 // testedWords are the operands of [[ ]], apart from patterns.

@@ -34,7 +34,7 @@ __vr_program() {
 	elif (($# == 2)) || enable -- "$3" 2>/dev/null; then
 		kind=builtin
 		[[ ${3-} != eval ]] || __vr_prefix=(__vr_eval)
-	elif [[ ${__vr_exe-} ]]; then
+	else
 		__vr_prefix=("$__vr_exe" --script-hook "$1")
 		[[ $2 != *e* ]] || __vr_prefix=(exec "${__vr_prefix[@]}")
 	fi
@@ -44,7 +44,7 @@ __vr_program() {
 # __vr_begin fails if the step is to be skipped. One that only prints, as $2 says, matters only inside a redirection.
 __vr_begin() {
 	local __vr_id=0
-	[[ -z ${__vr_exe-} || ${2-} && ${__vr_in-} != *[af]/* ]] || __vr_ask begin "$1" "$BASHPID" "${__vr_args[@]}"
+	[[ ${2-} && ${__vr_in-} != *[af]/* ]] || __vr_ask begin "$1" "$BASHPID" "${__vr_args[@]}"
 	export __vr_in=${__vr_in-/}$1:$__vr_id/
 	[[ $__vr_flags == *f* ]] || set +f
 	[[ $__vr_id != *s ]]
@@ -91,14 +91,7 @@ __vr_to() {
 __vr_code() {
 	local -
 	set +x
-	if [[ ${__vr_exe-} ]]; then
-		builtin printf '%s\0' "$@" | "$__vr_exe" --script-hook ask || echo 'exit 143'
-	elif [[ $1 == eval ]]; then
-		local IFS=' '
-		builtin printf %s "${*:2}"
-	else
-		builtin printf '. %q' "$2"
-	fi
+	builtin printf '%s\0' "$@" | "$__vr_exe" --script-hook ask || echo 'exit 143'
 } 2>/dev/null
 
 __vr_eval() { eval "$(__vr_code "$@")"; }
@@ -106,7 +99,7 @@ __vr_eval() { eval "$(__vr_code "$@")"; }
 # __vr_tell is for news that has no step of its own, and leaves $? alone.
 __vr_tell() {
 	local __vr_status=$?
-	[[ -z ${__vr_exe-} ]] || __vr_quietly __vr_ask "$@"
+	__vr_quietly __vr_ask "$@"
 	return "$__vr_status"
 }
 

@@ -44,7 +44,7 @@ func (s *Session) End(j *Job, status int) {
 	if j.client == nil {
 		return
 	}
-	j.client.answer(reply{Status: status})
+	j.client.send(reply{Status: status})
 	j.client.job, j.client = nil, nil
 	u := j.unit
 	own := u.within(isBackground)
@@ -98,7 +98,7 @@ func (s *Session) program(u *unit, r request) reply {
 		case out.is(s.streams[1]) || out.is(s.streams[2]):
 		case i == 1 && out.is(r.Streams[1]):
 			answer.Routes[1] = answer.Routes[0]
-		case fd > 0 && (!u.parent.mute || u.capture != "") && !u.step.Open:
+		case fd > 0 && !u.mute[fd-1] && !u.step.Open:
 			answer.Routes[i] = toKept
 			u.step.Outputs = append(u.step.Outputs, journal.Output{Name: fmt.Sprint(u.stageKey(r.Stage), ".", 1+i), FD: fd})
 		case fd > 0 || out.Path == "":
@@ -136,7 +136,7 @@ func (s *Session) pass(u *unit, job journal.StepJob) {
 func (s *Session) number(j *Job, u *unit) {
 	j.Number = u.shownLine()
 	s.turns[j.Number]++
-	if j.Turn = s.turns[j.Number]; j.Turn == 1 && !u.repeats && len(u.loops) == 0 {
+	if j.Turn = s.turns[j.Number]; j.Turn == 1 && !u.repeats && s.works[j.Number] <= 1 {
 		j.Turn = 0
 	}
 	for outer := range u.chain {
@@ -150,16 +150,16 @@ func (s *Session) job(c *client, u *unit, r request) {
 	at := slices.IndexFunc(u.step.Jobs, func(job journal.StepJob) bool { return job.Stage == stage })
 	if u.reuses && at >= 0 && s.past.isDone(u.step.Jobs[at]) {
 		s.pass(u, u.step.Jobs[at])
-		c.answer(reply{})
-		c.answer(reply{Status: map[bool]int{true: 1}[u.step.Jobs[at].Rescued]})
+		c.send(reply{})
+		c.send(reply{Status: map[bool]int{true: 1}[u.step.Jobs[at].Rescued]})
 		return
 	}
 	j := &Job{ID: stage, Once: r.Once, Background: u.within(isBackground).parent != nil, unit: u, client: c}
 	if r.Fault != "" {
-		j.Fault, j.Status = errors.New(r.Fault), int(r.Signal)
+		j.Fault, j.Status = errors.New(r.Fault), r.Status
 		if u.tested {
-			c.answer(reply{})
-			c.answer(reply{Status: j.Status}) // as in `if sbatch --help`
+			c.send(reply{})
+			c.send(reply{Status: j.Status}) // as in `if sbatch --help`
 			return
 		}
 	}
@@ -181,7 +181,7 @@ func (s *Session) job(c *client, u *unit, r request) {
 	}
 	s.past.pass(u, job, true)
 	c.job = j
-	c.answer(reply{})
+	c.send(reply{})
 	if s.Preview && (u.tested || u.isCaptured()) {
 		s.depends(u)
 	}
@@ -245,11 +245,9 @@ func (s *Session) describe(j *Job, u *unit, r request) {
 		case isName(name):
 			setup += "export " + name + "=" + voice.ShellWord(value) + "\n"
 		default:
-			functions = append(functions, entry)
+			// A function goes as it was written, without its hooks.
+			functions = append(functions, name+"="+cmp.Or(s.definitions[name], value))
 		}
-	}
-	if strings.Contains(strings.Join(functions, ""), "__vr_") {
-		functions = append(functions, slices.DeleteFunc(slices.Clone(r.Env), func(entry string) bool { return !strings.HasPrefix(entry, "BASH_FUNC___vr_") })...)
 	}
 	if functions != nil {
 		setup, j.Script = setup+"set -- "+shell.Join(functions)+"\n", `exec env "$@" `

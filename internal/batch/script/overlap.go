@@ -34,7 +34,9 @@ func (r *rewriter) turnsOverlap(loop *syntax.Stmt, body []*syntax.Stmt, c contex
 // neighbours counts the leading statements that are to run side by side, with any echo between them.
 func (r *rewriter) neighbours(stmts []*syntax.Stmt, c context) (n int) {
 	program := r.programOf(stmts[0])
-	if program == "" || c.capture != "" || c.tested || r.hinted && !r.Parallel {
+	// The commands of one turn are stages, as in `main.py --train $x` and `main.py --test $x`.
+	isTurn := len(c.loops) > 0 || c.takesArguments
+	if program == "" || isTurn || c.capture != "" || c.tested || r.hinted && !r.Parallel {
 		return 0
 	}
 	var commands []*syntax.Stmt

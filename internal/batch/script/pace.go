@@ -48,7 +48,7 @@ func (s *Session) pace(c *client, at *site, child string) {
 			return false
 		}
 		tick.Stop()
-		c.answer(reply{})
+		c.send(reply{})
 		return true
 	})
 }

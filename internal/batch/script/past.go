@@ -33,10 +33,9 @@ type past struct {
 type pastStep struct {
 	journal.Step
 	// stored is unset for one that the journal lacks.
-	stored   bool
-	place    int
-	runEnded time.Time
-	next     *pastStep
+	stored bool
+	place  int
+	next   *pastStep
 }
 
 type passedJob struct {
@@ -62,7 +61,7 @@ func newPast(o Options) *past {
 			e = &pastStep{stored: true, next: before.next}
 			before.next, p.steps[record.Step.Key] = e, e
 		}
-		if e.Step, e.runEnded = *record.Step, h.Ends[record.Batch]; p.began.IsZero() {
+		if e.Step = *record.Step; p.began.IsZero() {
 			p.began = record.Step.Began.Add(-clockTick)
 		}
 		p.note(e.Step)
@@ -98,11 +97,14 @@ func (p *past) claim(u *unit) {
 		return
 	}
 	for _, file := range u.earlier.Files {
-		if !file.Target && !u.step.Open {
+		if isTaken(file) && !u.step.Open {
 			p.claims[file.Path] = file.Before
 		}
 	}
 }
+
+// isTaken is true of a file that the step only reads, or moves away.
+func isTaken(file journal.File) bool { return !file.Target && (!file.Written || file.After == "") }
 
 func (p *past) isDone(job journal.StepJob) bool {
 	return job.Rescued || p.last[job.Key].Status == journal.Succeeded

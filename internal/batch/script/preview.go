@@ -2,6 +2,7 @@ package script
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -21,8 +22,8 @@ cd() { builtin cd "$@" 2>/dev/null || __vr_tell lost; }
 pushd() { builtin pushd "$@" 2>/dev/null || { builtin pushd .; __vr_tell lost; }; }
 `
 
-// mostRepeats ends a loop that waits for what only a real run would bring.
-const mostRepeats = 100
+// These end a loop that waits for what only a real run would bring.
+const mostRepeats, mostSteps = 50, 20_000
 
 // preview is what a Session has found out when it runs nothing.
 type preview struct {
@@ -89,7 +90,11 @@ func (s *Session) depends(u *unit) {
 
 // foresee reports whether a preview leaves the step out.
 func (s *Session) foresee(u *unit) bool {
-	if s.repeats[u.identity]++; s.repeats[u.identity] > mostRepeats && u.kind != waits {
+	place := u.shownValues()
+	for outer := range u.chain {
+		place += fmt.Sprint(" ", outer.number)
+	}
+	if s.repeats[place]++; s.repeats[place] > mostRepeats || len(s.repeats) > mostSteps {
 		s.CutAt, s.stopping = u.shownLine(), true
 		return true
 	}

@@ -35,13 +35,13 @@ func (h *hook) job(words []string) launch.Status {
 	if words[0] != "vramrun" && !h.place.Remote && !h.place.Preview {
 		if _, err := launch.Resolve(words[0], h.base.Env); err != nil {
 			fmt.Fprintln(os.Stderr, "vramrun:", err)
-			r.Fault, r.Signal = err.Error(), syscall.Signal(statusOf(err))
+			r.Fault, r.Status = err.Error(), statusOf(err)
 		}
 	}
 	if !h.place.Preview {
 		input, err := h.input(&r)
 		if err != nil {
-			r.Fault, r.Signal = fmt.Sprint("cannot keep its input: ", err), 125
+			r.Fault, r.Status = fmt.Sprint("cannot keep its input: ", err), 125
 		}
 		r.Setup = h.limits() + "exec" + input + h.outputs() + " || exit\n"
 	}
@@ -63,7 +63,7 @@ func (h *hook) job(words []string) launch.Status {
 		select {
 		case sig := <-caught:
 			sent = sig.(syscall.Signal)
-			_ = h.encoder.Encode(request{Words: []string{"signal"}, Signal: sent}) // the answer tells
+			h.send(request{Words: []string{"signal"}, Signal: sent})
 		case <-tick:
 			h.follow(&offsets)
 		case end := <-ended:

@@ -2,6 +2,7 @@ package script
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,17 +20,35 @@ import (
 const clockTick = 4 * time.Millisecond
 
 // isFinished reports whether the step is to be skipped.
-func (s *Session) isFinished(u *unit, mute bool) bool {
+func (s *Session) isFinished(u *unit) bool {
 	e := u.earlier
 	switch {
 	case e != nil && len(e.Jobs) > 0:
 		return e.Status != nil && !slices.ContainsFunc(e.Jobs, func(job journal.StepJob) bool { return !s.past.isDone(job) || s.past.isStale(u, job) })
-	case u.kind == prints && !mute:
+	case u.kind == prints && !u.mute[0]:
 		return false
+	case e != nil && e.Status == nil && hasTakenEffect(u):
+		u.step.Status, u.step.Files = []int{0, 0}, e.Files
+		u.noteFiles()
+		u.earlier = &pastStep{Step: u.step}
 	case e == nil || e.Status == nil || s.isDue(u):
 		return s.spares(u)
 	}
 	return true
+}
+
+// hasTakenEffect is true of a step that was killed after its one system call, and that would fail or add a line if it ran again.
+func hasTakenEffect(u *unit) bool {
+	if len(u.commands) != 1 || !u.runs(" echo printf mkdir mv ln rm rmdir ") || u.runs(" rm mkdir ") && shell.AnyAmong(" -f -rf -fr -p ", u.commands[0].words) {
+		return false
+	}
+	return len(u.earlier.Files) > 0 && !slices.ContainsFunc(u.earlier.Files, func(file journal.File) bool {
+		info, err := os.Stat(file.Path)
+		if file.Target {
+			return file.Written || err != nil || info.Size() == 0 || versionOf(file.Path) == file.Before
+		}
+		return u.runs(" rm rmdir mkdir ") && sameFile(versionOf(file.Path), file.Before)
+	}) && slices.ContainsFunc(u.earlier.Files, func(file journal.File) bool { return !sameFile(versionOf(file.Path), file.Before) })
 }
 
 // isDue takes a step that has ended, and has no job.
@@ -57,8 +76,9 @@ func (s *Session) wasChangedByHand(e *pastStep) bool {
 		if file.Before != "" && versionOf(file.Path) == "" {
 			return !s.past.wasRemoved(file.Path)
 		}
-		oldest := s.spanOf(file.Path).oldest
-		return oldest.After(e.runEnded) && oldest.Before(s.past.resumed)
+		// The jobs of a run that was killed may have written it at any time.
+		oldest, ended := s.spanOf(file.Path).oldest, s.History.Ended
+		return !ended.IsZero() && oldest.After(ended) && oldest.Before(s.past.resumed)
 	})
 }
 
@@ -68,10 +88,10 @@ func (s *Session) isOutdated(u *unit) bool {
 	outdated := false
 	for _, file := range u.earlier.Files {
 		// As in `train 1; cp out a; train 2; cp out b`, where out is now that of the job that ran again.
-		if claimed, found := s.past.claims[file.Path]; found && claimed != file.Before && s.past.lastJobWasKept() && !file.Target && !file.Written {
+		if claimed, found := s.past.claims[file.Path]; found && claimed != file.Before && s.past.lastJobWasKept() && isTaken(file) {
 			return false
 		}
-		isRead := !file.Target && (!file.Written || file.Before != "" || file.After == "") && !u.runs(" mkdir touch ")
+		isRead := (isTaken(file) || !file.Target && file.Before != "") && !u.runs(" mkdir touch ")
 		outdated = outdated || isRead && !since.IsZero() && (s.Preview || s.spanOf(file.Path).newest.After(since.Add(-clockTick)))
 	}
 	return outdated

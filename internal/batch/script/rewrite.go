@@ -56,6 +56,7 @@ func (r *rewriter) learn() {
 		switch node := node.(type) {
 		case *syntax.FuncDecl:
 			r.functions[node.Name.Value] = node.Body
+			r.definitions["BASH_FUNC_"+node.Name.Value+"%%"] = "() { " + shell.Cut(r.text, node.Body) + "\n}"
 		case *syntax.Assign:
 			if node.Name != nil {
 				r.own = append(r.own, node.Name.Value)
@@ -231,7 +232,7 @@ func (r *rewriter) inside(stmt *syntax.Stmt, c context, s *site) {
 	case *syntax.Subshell:
 		r.list(cmd.Stmts, c)
 	case *syntax.FuncDecl:
-		r.statement(cmd.Body, context{main: c.main, repeats: true})
+		r.statement(cmd.Body, context{main: c.main, repeats: true, takesArguments: shell.AnyAmong(" 1 @ * ", shell.Reads(cmd))})
 	case *syntax.TimeClause:
 		if cmd.Stmt != nil {
 			r.statement(cmd.Stmt, c)

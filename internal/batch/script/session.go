@@ -9,7 +9,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	_ "embed"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"net"
@@ -83,22 +82,21 @@ type Session struct {
 	streams [3]stream
 
 	// These are what the rewriter has found. Own are the script's variables, and texts are waiting for a shell to load them.
-	sites              []*site
-	functions          map[string]*syntax.Stmt
-	own, aliases       []string
-	setsLimits, hinted bool
-	texts              map[string]string
-	rewritten          map[string]string
+	sites                         []*site
+	functions                     map[string]*syntax.Stmt
+	own, aliases                  []string
+	setsLimits, hinted            bool
+	texts, rewritten, definitions map[string]string
 
 	root   *unit
 	units  map[string]*unit
 	serial int
 	keys   journal.Keys
-	// turns counts each line's jobs, and latest is the key of the last step.
-	turns  map[int]int
-	latest string
-	past   *past
-	legacy *legacy
+	// turns counts each line's jobs, and works its commands that may be one. Latest is the key of the last step.
+	turns, works map[int]int
+	latest       string
+	past         *past
+	legacy       *legacy
 	preview
 
 	// forks are the background shells that may be alive, by PID.
@@ -133,13 +131,14 @@ func Check(bash, text string) []plan.Problem {
 // Open returns the session, and the shell that is to be started with these three files.
 func Open(o Options, files [3]*os.File) (*Session, launch.Command, error) {
 	s := &Session{
-		Options: o, Calls: make(chan func()), closed: make(chan struct{}), functions: map[string]*syntax.Stmt{}, texts: map[string]string{}, rewritten: map[string]string{},
-		root: &unit{site: &site{}}, units: map[string]*unit{}, keys: journal.Keys{}, turns: map[int]int{}, forks: map[int]*fork{},
+		Options: o, Calls: make(chan func()), closed: make(chan struct{}), functions: map[string]*syntax.Stmt{}, texts: map[string]string{}, rewritten: map[string]string{}, definitions: map[string]string{},
+		root: &unit{site: &site{}}, units: map[string]*unit{}, keys: journal.Keys{}, turns: map[int]int{}, works: map[int]int{}, forks: map[int]*fork{},
 		past: newPast(o), legacy: newLegacy(o.History),
 	}
 	for i, file := range files {
 		s.streams[i] = streamOf(file)
 	}
+	s.root.inherited = [2]stream(s.streams[1:])
 	var err error
 	if s.dir, err = os.Getwd(); err != nil {
 		return nil, launch.Command{}, err
@@ -196,13 +195,10 @@ func (s *Session) accept() {
 
 // client is the far end of a connection.
 type client struct {
-	encoder *gob.Encoder
+	*wire
 	// job is nil until it has asked for one.
 	job *Job
 }
-
-// answer may reach a client that has gone, whose shell then fails by itself.
-func (c *client) answer(r reply) { _ = c.encoder.Encode(r) }
 
 func (s *Session) serve(conn *net.UnixConn) {
 	defer conn.Close()
@@ -218,10 +214,10 @@ func (s *Session) serve(conn *net.UnixConn) {
 		case <-done:
 		}
 	}()
-	c, decoder := &client{encoder: gob.NewEncoder(conn)}, gob.NewDecoder(conn)
+	c := &client{wire: newWire(conn)}
 	for {
 		var r request
-		if decoder.Decode(&r) != nil {
+		if !c.receive(&r) || len(r.Words) == 0 {
 			s.call(func() { s.signal(c, syscall.SIGTERM) })
 			return
 		}
@@ -249,29 +245,29 @@ func (s *Session) handle(c *client, r request) {
 		s.signal(c, r.Signal)
 	case verb == "end":
 		s.end(s.units[args[0]], r.Words[min(2, len(r.Words)):])
-		c.answer(reply{Stop: s.stops(r)})
+		c.send(reply{Stop: s.stops(r)})
 	case s.stops(r):
-		c.answer(reply{Stop: true})
+		c.send(reply{Stop: true})
 	case verb == "load":
-		c.answer(reply{Code: s.texts[args[0]]})
+		c.send(reply{Code: s.texts[args[0]]})
 		delete(s.texts, args[0])
 	case verb == "eval", verb == "source", verb == "shell":
-		c.answer(s.load(parent, r))
+		c.send(s.load(parent, r))
 	case verb == "program":
-		c.answer(s.program(parent, r))
+		c.send(s.program(parent, r))
 	case verb == "job":
 		s.job(c, parent, r)
 	case at == nil:
-		c.answer(reply{Stop: true})
+		c.send(reply{Stop: true})
 	case verb == "begin":
 		s.begin(c, s.newUnit(at, parent, r, args[2:len(args)-3]), r)
 	case verb == "value":
-		c.answer(s.value(s.newUnit(at, parent, r, args[3:max(3, len(args)-3)]), args[1], args[2]))
+		c.send(s.value(s.newUnit(at, parent, r, args[3:max(3, len(args)-3)]), args[1], args[2]))
 	case verb == "fork":
 		s.pace(c, at, args[1])
 	default:
 		s.depends(&unit{site: at, parent: parent})
-		c.answer(reply{})
+		c.send(reply{})
 	}
 }
 

@@ -62,6 +62,8 @@ type context struct {
 	// tested is set if the script acts on its status, and rescues if it runs because something has failed.
 	tested, rescues bool
 	background      bool
+	// takesArguments is set in a function that does.
+	takesArguments bool
 }
 
 type loopVariable struct {
@@ -204,6 +206,9 @@ func (r *rewriter) describe(s *site, stmt *syntax.Stmt) {
 		if words := wordsOf(part); words != nil && path.Base(words[0]) == "tee" {
 			adds := shell.AnyAmong(" -a -ai -ia --append ", words)
 			s.appends, s.replaces = s.appends || adds, s.replaces || !adds
+		}
+		if s.main && r.roleOf(part) == shell.Work {
+			r.works[s.line]++
 		}
 		s.stages = append(s.stages, st)
 	}

@@ -36,8 +36,9 @@ type unit struct {
 	earlier  *pastStep
 	// reuses is set if its own jobs have finished, or are still with Slurm, although the step has not.
 	reuses bool
-	// mute is set if what finished steps inside it have printed is still where they printed it.
-	mute bool
+	// adds is set if its own redirections leave in place what earlier runs have printed. Mute says the same of what it has inherited.
+	adds bool
+	mute [2]bool
 	// waited is set for one in the background once the script has waited for it.
 	waited, hasJob, ended bool
 	// writes are a turn's files, and before are the turns that were running when it began.
@@ -63,7 +64,7 @@ type loopValue struct {
 // newUnit takes the sections that the hooks have gathered: a name, a count, and so many words.
 func (s *Session) newUnit(at *site, parent *unit, r request, sections []string) *unit {
 	s.serial++
-	u := &unit{site: at, id: strconv.Itoa(s.serial), parent: parent, dir: r.Dir, values: slices.Clip(parent.values), inherited: [2]stream(r.Streams[1:])}
+	u := &unit{site: at, id: strconv.Itoa(s.serial), parent: parent, dir: r.Dir, values: parent.values, inherited: [2]stream(r.Streams[1:])}
 	u.pid, _ = strconv.Atoi(r.Words[min(2, len(r.Words)-1)]) // a value has none
 	dir, _ := filepath.Rel(s.dir, r.Dir)                     // both are absolute
 	identity := []string{dir, at.text, at.capture}
@@ -74,6 +75,8 @@ func (s *Session) newUnit(at *site, parent *unit, r request, sections []string) 
 		sections = sections[2+len(words):]
 		switch last := len(u.commands) - 1; {
 		case name == "loops":
+			// The unit around it may be in the same loops.
+			u.values = slices.DeleteFunc(slices.Clone(u.values), func(v loopValue) bool { return slices.Contains(at.loops, v.loopVariable) })
 			for i, variable := range at.loops[:min(len(words), len(at.loops))] {
 				u.values = append(u.values, loopValue{variable, words[i]})
 			}
@@ -113,7 +116,7 @@ func (s *Session) newUnit(at *site, parent *unit, r request, sections []string) 
 func (s *Session) exports(env []string) (text string) {
 	for _, entry := range slices.Sorted(slices.Values(env)) {
 		name, _, _ := strings.Cut(entry, "=")
-		if _, own := slices.BinarySearch(s.own, name); own && isSteady(name) && !strings.HasPrefix(name, "VRAMRUN_") {
+		if _, own := slices.BinarySearch(s.own, name); own && isSteady(name) && !shell.Among(" _ SHLVL PWD OLDPWD ", name) && !strings.HasPrefix(name, "VRAMRUN_") {
 			text += "\n" + entry
 		}
 	}
@@ -187,32 +190,35 @@ func (s *Session) begin(c *client, u *unit, r request) {
 	if !u.inStep && u.parent != s.root {
 		u.parent.step.Open = true
 	}
-	inherited := u.parent.mute && u.capture == ""
+	for i, out := range u.inherited {
+		if u.mute[i] = u.parent.adds && (i == 1 || u.capture == ""); out.is(u.parent.inherited[i]) {
+			u.mute[i] = u.parent.mute[i]
+		}
+	}
 	if s.Preview && s.foresee(u) {
-		c.answer(reply{Stop: s.stopping, Code: skipCode(nil)})
+		c.send(reply{Stop: s.stopping, Code: skipCode(nil)})
 		return
 	}
 	if u.earlier == nil && !u.step.Open {
 		u.earlier = s.legacy.stepFor(u)
 	}
-	if !u.step.Open && s.isFinished(u, inherited) {
-		c.answer(s.skip(u, inherited))
+	if !u.step.Open && s.isFinished(u) {
+		c.send(s.skip(u))
 		return
 	}
 	if e := u.earlier; e != nil {
 		u.step.Jobs, u.reuses = slices.Clone(e.Jobs), s.reusesJobs(u)
 	}
 	u.step.Appended = u.reuses && len(u.commands) == 1 || u.step.Open && s.isOutputBuiltOn(u)
-	u.mute = u.appends || u.step.Appended && u.replaces || inherited && !u.replaces
-	if u.kind == redirects && (u.appends || u.replaces) {
-		u.parent.mute = u.mute
+	if u.adds = u.appends || u.step.Appended; u.kind == redirects && (u.appends || u.replaces) {
+		u.parent.adds = u.adds
 	}
-	if u.earlier != nil && !u.step.Open {
-		s.record(u) // it has not finished until it ends again
+	if !u.step.Open && (u.earlier != nil || !u.observes() && !u.hasRole(shell.Work)) {
+		s.record(u) // it has not finished until it ends
 	}
 	s.past.claim(u)
 	s.units[u.id] = u
-	s.takeTurn(u, func() { c.answer(reply{Stop: s.stops(r), Code: "__vr_id=" + u.id + u.mark()}) })
+	s.takeTurn(u, func() { c.send(reply{Stop: s.stops(r), Code: "__vr_id=" + u.id + u.mark()}) })
 }
 
 // mark is a if the unit adds to an earlier run's output, and f if what is printed inside it may be replayed.
@@ -234,7 +240,7 @@ func skipCode(status []int) string {
 }
 
 // skip gives the script what the step came to earlier.
-func (s *Session) skip(u *unit, mute bool) (r reply) {
+func (s *Session) skip(u *unit) (r reply) {
 	if u.step = u.earlier.Step; !u.earlier.stored {
 		s.record(u)
 	}
@@ -243,7 +249,7 @@ func (s *Session) skip(u *unit, mute bool) (r reply) {
 		s.pass(u, job)
 	}
 	for _, output := range u.step.Outputs {
-		if !mute {
+		if !u.mute[(output.FD+1)%2] {
 			r.Replay = append(r.Replay, journal.Output{Name: s.path(filepath.Base(output.Name)), FD: output.FD})
 		}
 	}

@@ -1,10 +1,13 @@
 package script
 
 import (
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
+	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -30,6 +33,50 @@ func withoutHooks(env launch.Env) launch.Env {
 	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return strings.HasPrefix(strings.TrimPrefix(entry, "BASH_FUNC_"), "__vr_") })
 }
 
+// wire carries JSON, with each string quoted once more, since JSON would spoil what is not UTF-8.
+type wire struct {
+	encoder *json.Encoder
+	decoder *json.Decoder
+}
+
+func newWire(conn net.Conn) *wire { return &wire{json.NewEncoder(conn), json.NewDecoder(conn)} }
+
+// send may reach a side that has gone, which the next receive finds out.
+func (w *wire) send(message any) {
+	quoted := reflect.New(reflect.TypeOf(message)).Elem()
+	quoted.Set(reflect.ValueOf(message))
+	mapStrings(quoted, strconv.Quote)
+	_ = w.encoder.Encode(quoted.Interface())
+}
+
+func (w *wire) receive(message any) bool {
+	err := w.decoder.Decode(message)
+	mapStrings(reflect.ValueOf(message).Elem(), func(quoted string) string {
+		text, _ := strconv.Unquote(quoted) // send has quoted it
+		return text
+	})
+	return err == nil
+}
+
+// mapStrings copies each slice first, since that may be shared.
+func mapStrings(value reflect.Value, change func(string) string) {
+	switch value.Kind() {
+	case reflect.String:
+		value.SetString(change(value.String()))
+	case reflect.Struct:
+		for i := range value.NumField() {
+			mapStrings(value.Field(i), change)
+		}
+	case reflect.Slice:
+		value.Set(reflect.AppendSlice(reflect.Zero(value.Type()), value))
+		fallthrough
+	case reflect.Array:
+		for i := range value.Len() {
+			mapStrings(value.Index(i), change)
+		}
+	}
+}
+
 type request struct {
 	// Words begin with what is asked.
 	Words   []string
@@ -42,6 +89,7 @@ type request struct {
 	Name, Text string
 	// These are for a job: the shell code that gives it the client's umask, limits and streams, and why it can't start.
 	Setup, Fault string
+	Status       int
 	// Once is set if its input can't be read again.
 	Once   bool
 	Signal syscall.Signal

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -36,7 +37,24 @@ func Parse(parser *syntax.Parser, text string) (*syntax.File, error) {
 			valid[at] = 'x'
 		}
 	}
+	if strings.Contains(text, "#") && strings.Contains(text, "\\\n") {
+		endComments(valid)
+	}
 	return parser.Parse(bytes.NewReader(valid), "")
+}
+
+// endComments takes away a comment's last backslash. The parser would join the next line to the command, and bash does not.
+func endComments(text []byte) {
+	for again := true; again; {
+		again = false
+		// What follows a mistake is found in the next round, if such a comment was its cause.
+		file, _ := syntax.NewParser(syntax.KeepComments(true), syntax.RecoverErrors(math.MaxInt)).Parse(bytes.NewReader(text), "")
+		for comment := range NodesOf[*syntax.Comment](file) {
+			if line, _, ends := bytes.Cut(text[min(StartOf(comment), len(text)):], []byte("\n")); ends && bytes.HasSuffix(line, []byte(`\`)) {
+				line[len(line)-1], again = 'x', true
+			}
+		}
+	}
 }
 
 // NodesOf yields the nodes of one type under root.

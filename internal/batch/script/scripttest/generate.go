@@ -15,7 +15,7 @@ type generator struct {
 	// serial numbers programs and variables, and values are the variables in scope.
 	serial int
 	values []string
-	// mayFail is unset under set -e without &, where a batch goes on and bash does not.
+	// mayFail is unset under set -e, so that most of the script runs.
 	mayFail bool
 }
 
@@ -61,7 +61,9 @@ func (g *generator) setUp() string {
 	return g.pick("", "# note", `echo "at $count"`, "count=$((count + 1))", "let count+=2", `name="$name"+`, `rates+=("r$count")`, `size[gpt-2]=$count`,
 		`export MODE="m $count"`, `declare -x LEVEL=$count`, "unset MODE", "export INHERITED=changed", `cd "$top/data"`, `cd "$top"`,
 		`source "$top/venv/bin/activate"`, `. "$top/conf/a.sh"`, `mkdir -p "$top/made/$count" && cd "$top/made/$count"`, "umask 027",
-		`IFS=, read -r name _ <<<"p q,$count"`, `printf -v name %03d "$count"`, `if ((count % 2)); then name=odd; else name=even; fi`)
+		`IFS=, read -r name _ <<<"p q,$count"`, `printf -v name %03d "$count"`, `if ((count % 2)); then name=odd; else name=even; fi`,
+		`echo "$count" >>"$top/notes"`, `rm -rf "$top/fresh"; mkdir "$top/fresh"; echo "$name" >"$top/fresh/$count"`, `name=$(python -m pick $count | wc -c)`,
+		`[ -e "$top/notes" ] || name=first`, `ls "$top/conf" | tee "$top/listed" | wc -l`)
 }
 
 // program has a log of its own, whatever the loops around it.
@@ -120,10 +122,7 @@ func (g *generator) part(depth int) string {
 	case 3:
 		return fmt.Sprintf("for ((%s = 0; %[1]s < 3; %[1]s++)); do\n[ $%[1]s = 1 ] && %s\n%s\ndone", name, g.pick("continue", "break"), body(name))
 	case 4:
-		input := `<"$top/data/seeds"`
-		if g.ordered {
-			input = `< <(seq 2)` // an earlier stage might make a file, so that is refused
-		}
+		input := g.pick(`<"$top/data/seeds"`, `< <(seq 2)`, `< <(cat "$top/data/seeds")`)
 		return fmt.Sprintf("while read -r %s; do\n%s\ndone %s", name, body(name), input)
 	case 5:
 		return fmt.Sprintf("%s=0\nwhile [ $%[1]s -lt 2 ]; do\n%s\n%[1]s=$((%[1]s + 1))\ndone", name, body(name))

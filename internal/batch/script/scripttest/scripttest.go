@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -35,8 +36,14 @@ func Scripts() map[string]string {
 }
 
 // standIn shows the order too: --after S records how many programs with --stage S have ended.
+// While the file "hold" has a number, the call with that number only waits to be stopped.
 const standIn = `#!/bin/bash
-exec 9>"$RECORDS/call.$$"
+echo >>"$RECORDS/begun"
+if [[ -e $RECORDS/hold ]] && mapfile begun <"$RECORDS/begun" && ((${#begun[@]} >= $(<"$RECORDS/hold"))); then
+	: >"$RECORDS/held"
+	exec sleep 600
+fi
+exec 9>"$RECORDS/call.$EPOCHREALTIME.$$"
 name=${0##*/} status=0
 printf '%s\0' "${CUDA_VISIBLE_DEVICES-none}" >&9
 printf '%q ' "$name" "$@" in "$PWD" >&9
@@ -65,6 +72,8 @@ exit $status
 type Place struct {
 	Dir string
 	Env []string
+	// Parallel is set for a run under --parallel.
+	Parallel bool
 
 	t       testing.TB
 	text    string
@@ -119,14 +128,31 @@ func (p *Place) Reset() {
 	}
 }
 
+// Hold has the call with this number, and any later one, wait to be stopped. It returns what tells that one does, and what ends the hold.
+func (p *Place) Hold(call int) (held func() bool, release func()) {
+	p.write(filepath.Join(p.records, "hold"), fmt.Sprint(call))
+	held = func() bool { _, err := os.Stat(filepath.Join(p.records, "held")); return err == nil }
+	return held, func() {
+		p.check(os.Remove(filepath.Join(p.records, "hold")))
+		p.check(os.Remove(filepath.Join(p.records, "held")))
+	}
+}
+
+// Overlaps reports whether the script has commands whose order bash leaves open.
+func (p *Place) Overlaps() bool {
+	return p.Parallel || regexp.MustCompile(`[^&>|]&(\s|$|\))|xargs -P|parallel`).MatchString(p.text)
+}
+
 // Call is one run of a stand-in. Pool is its CUDA_VISIBLE_DEVICES, or "none".
 type Call struct{ Command, Pool, Env string }
 
 // Outcome is what a script came to.
 type Outcome struct {
 	Calls []Call
-	// Files have their lines sorted, since jobs append in any order.
+	// If the script overlaps, Calls are sorted, and so are the lines of its Files.
 	Files []string
+	// Output is the script's stdout under bash.
+	Output string
 	// Failed is set if a stand-in failed.
 	Failed bool
 }
@@ -137,10 +163,14 @@ func (p *Place) Bash(bash string) Outcome {
 	p.check(err)
 	defer ended.Close()
 	cmd := &exec.Cmd{Path: bash, Args: []string{"bash", Name}, Dir: p.Dir, Env: p.Env, ExtraFiles: []*os.File{held}}
+	var output strings.Builder
+	cmd.Stdout = &output
 	p.check(cmd.Start())
 	_, _ = held.Close(), cmd.Wait() // a script may fail
 	_, _ = io.Copy(io.Discard, ended)
-	return p.Outcome()
+	o := p.Outcome()
+	o.Output = output.String()
+	return o
 }
 
 // Outcome is what has happened since the last Reset.
@@ -152,17 +182,24 @@ func (p *Place) Outcome() (o Outcome) {
 		fields := strings.Split(string(content), "\x00")
 		env := slices.DeleteFunc(fields[2:], func(entry string) bool {
 			// The shell's own, and the booking's.
-			return slices.ContainsFunc([]string{"_=", "SHLVL=", "CUDA_VISIBLE_DEVICES=", "CUDA_DEVICE_ORDER=", "VRAMRUN_", "STAGE_SECONDS=",
+			return slices.ContainsFunc([]string{"_=", "SHLVL=", "CUDA_VISIBLE_DEVICES=", "CUDA_DEVICE_ORDER=", "VRAMRUN_", "PET_MASTER_PORT=", "BASH_FUNC_", "STAGE_SECONDS=",
 				"TF_FORCE_GPU_ALLOW_GROWTH=", "XLA_PYTHON_CLIENT_PREALLOCATE=", "PYTHONUNBUFFERED=1", "APPTAINERENV_", "SINGULARITYENV_"},
 				func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 		})
 		slices.Sort(env)
 		o.Calls = append(o.Calls, Call{fields[1], fields[0], strings.Join(env, "\n")})
 	}
-	slices.SortFunc(o.Calls, func(a, b Call) int { return strings.Compare(a.Command+a.Env+a.Pool, b.Command+b.Env+b.Pool) })
+	if p.Overlaps() {
+		slices.SortFunc(o.Calls, func(a, b Call) int { return strings.Compare(a.Command+a.Env+a.Pool, b.Command+b.Env+b.Pool) })
+	}
 	p.check(filepath.WalkDir(p.Dir, func(path string, _ fs.DirEntry, err error) error {
 		content, _ := os.ReadFile(path) // a directory has none
-		o.Files = append(o.Files, fmt.Sprintf("%s %q", strings.TrimPrefix(path, p.Dir), slices.Sorted(strings.Lines(string(content)))))
+		// A trace shows vramrun before each program.
+		lines := slices.DeleteFunc(slices.Collect(strings.Lines(string(content))), func(line string) bool { return strings.HasPrefix(line, "+") })
+		if p.Overlaps() {
+			slices.Sort(lines)
+		}
+		o.Files = append(o.Files, fmt.Sprintf("%s %q", strings.TrimPrefix(path, p.Dir), lines))
 		return err
 	}))
 	_, err := os.Stat(p.records + "/failed")
@@ -196,6 +233,9 @@ func Differences(bash, batch Outcome, booked func(pool, seen string) bool) (foun
 	}
 	for i, want := range bash.Calls {
 		got := batch.Calls[i]
+		if got.Command != want.Command {
+			return []string{fmt.Sprintf("call %d is %s, and under bash %s", i+1, got.Command, want.Command)}
+		}
 		compare("variable", strings.Split(want.Env, "\n"), strings.Split(got.Env, "\n"))
 		if !booked(want.Pool, got.Pool) {
 			found = append(found, fmt.Sprintf("%swith the pool %q is on %q", want.Command, want.Pool, got.Pool))
