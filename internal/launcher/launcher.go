@@ -189,6 +189,8 @@ func (r *reader) arguments(args []string) {
 		switch isOne := len(list) == 1 && !strings.ContainsAny(o.value, "[,"); {
 		case onCUDA:
 			r.name(&r.Names.Ordinals, numbers(strings.ReplaceAll(device, "cuda:", "")), "cuda:"+device, true)
+		case o.name == "env" && strings.HasPrefix(o.value, visibleVariable+"="): // Apptainer's, which overrides the grant
+			r.physical(numbers(strings.TrimPrefix(o.value, visibleVariable+"=")), o.text)
 		case o.name == "gpu_memory_utilization":
 			r.Share = max(r.Share, share(o.value))
 		case among(countOptions, o.name):

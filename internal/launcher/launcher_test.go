@@ -54,6 +54,8 @@ var plainCases = map[string]string{
 	"python fit.py --gpus 1":                "",
 	"python fit.py --gpu 99999999999":       "",
 
+	"apptainer exec --nv --env CUDA_VISIBLE_DEVICES=1 x.sif python fit.py": "n=1 [1] physical alone",
+
 	"torchrun --nproc_per_node=4 fit.py":                                   "n=4 port",
 	"torchrun --standalone --nproc-per-node 4 fit.py":                      "n=4",
 	"torchrun --nproc 4 --master_port 1234 fit.py":                         "n=4",

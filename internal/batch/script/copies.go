@@ -174,7 +174,7 @@ func (r *rewriter) keepValue(stmt *syntax.Stmt, c context) {
 		code += fmt.Sprintf(`__vr_args=(); %s%s__vr_tell value %d %s "$%[4]s" "${__vr_args[@]}"; `, loopValues(c.loops), section("values", valuesOf(reads)), s.number, assign.Name.Value)
 	}
 	if code != "" && !stmt.Negated {
-		r.edits.Insert(shell.StartOf(stmt), "{ ")
+		r.edits.Insert(shell.StartOf(stmt), " { ")
 		r.edits.Insert(shell.EndOf(stmt), "; { __vr_was=$? __vr_flags=; "+code+"__vr_go && :; } 2>/dev/null; }")
 	}
 }
@@ -202,7 +202,7 @@ func (r *rewriter) disarm(stmt *syntax.Stmt, c context) {
 		})
 	}
 	if looksAtFiles && !stmt.Negated && !stmt.Background && r.kindOf(stmt, c) == plain {
-		r.edits.Insert(shell.StartOf(stmt), fmt.Sprintf("{ __vr_tell look %d && :; ", r.newSite(stmt, looks, c).number))
+		r.edits.Insert(shell.StartOf(stmt), fmt.Sprintf(" { __vr_tell look %d && :; ", r.newSite(stmt, looks, c).number))
 		r.edits.Insert(shell.EndOf(stmt), "; }")
 	}
 }

@@ -109,7 +109,7 @@ func (r *rewriter) overlapTurns(loop *syntax.Stmt, body []*syntax.Stmt, c contex
 		do, done = cmd.DoPos, cmd.DonePos
 	}
 	s := r.newSite(loop, turns, c)
-	r.edits.Insert(shell.StartOf(loop.Cmd), "{ "+beginTurns)
+	r.edits.Insert(shell.StartOf(loop.Cmd), " {"+beginTurns)
 	r.edits.Insert(int(do.Offset())+len("do"), " "+r.beginTurn(s)+"for __vr_once in 1; do") // for continue
 	r.list(body, c)
 	r.edits.Insert(int(done.Offset()), "done; "+r.endTurn(s)+"; ")
@@ -132,7 +132,7 @@ func (r *rewriter) overlapNeighbours(stmts []*syntax.Stmt, c context) {
 }
 
 const (
-	beginTurns = "{ __vr_turns=() __vr_left=; } 2>/dev/null; "
+	beginTurns = " { __vr_turns=() __vr_left=; } 2>/dev/null; "
 	joinTurns  = "{ __vr_join && :; } 2>/dev/null"
 )
 

@@ -36,6 +36,11 @@ func (s *Session) rewrite(text, name string, c context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	for function := range shell.NodesOf[*syntax.FuncDecl](file) {
+		if function.Name == nil {
+			return "", fmt.Errorf("line %d: a function needs a name", function.Pos().Line())
+		}
+	}
 	reads := shell.Reads(file)
 	r := &rewriter{Session: s, text: text, file: file, readsPipeStatus: slices.Contains(reads, "PIPESTATUS"), readsLast: slices.Contains(reads, "_")}
 	if name != "" && slices.Contains(reads, "BASH_SOURCE") {

@@ -128,13 +128,17 @@ func Check(bash, text string) []plan.Problem {
 	return []plan.Problem{{Number: max(1, line), Err: fmt.Errorf("shell syntax: %s", message)}}
 }
 
-// Open returns the session, and the shell that is to be started with these three files.
-func Open(o Options, files [3]*os.File) (*Session, launch.Command, error) {
-	s := &Session{
+func newSession(o Options) *Session {
+	return &Session{
 		Options: o, Calls: make(chan func()), closed: make(chan struct{}), functions: map[string]*syntax.Stmt{}, texts: map[string]string{}, rewritten: map[string]string{}, definitions: map[string]string{},
 		root: &unit{site: &site{}}, units: map[string]*unit{}, keys: journal.Keys{}, turns: map[int]int{}, works: map[int]int{}, forks: map[int]*fork{},
 		past: newPast(o), legacy: newLegacy(o.History),
 	}
+}
+
+// Open returns the session, and the shell that is to be started with these three files.
+func Open(o Options, files [3]*os.File) (*Session, launch.Command, error) {
+	s := newSession(o)
 	for i, file := range files {
 		s.streams[i] = streamOf(file)
 	}
