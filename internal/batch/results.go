@@ -2,6 +2,7 @@ package batch
 
 import (
 	"os"
+	"time"
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/report"
@@ -42,4 +43,15 @@ func (d *logs) recoverResults(history journal.History) (ends []journal.Record) {
 		}
 	}
 	return ends
+}
+
+// lastResult is when the last process of a killed run had stopped.
+func (d *logs) lastResult() (last time.Time) {
+	entries, _ := os.ReadDir(d.path(resultsDir)) // without any, it is not known
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && info.ModTime().After(last) {
+			last = info.ModTime()
+		}
+	}
+	return last
 }

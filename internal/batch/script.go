@@ -18,6 +18,9 @@ import (
 // A script is held back while this many of its jobs wait, since each has a process. Slurm's queue is the better for more.
 const mostArisen, mostArisenForSlurm = 32, 200
 
+// shellAttempt names the result of the script's shell.
+const shellAttempt = "shell"
+
 // bash is the batch's side of a script: it takes the jobs as they arise, and tells the script how each has ended.
 type bash struct {
 	*batch
@@ -69,6 +72,9 @@ func (s *bash) recall(d *logs, history journal.History) {
 		d.recallOldListing(&history)
 		history.Planned, d.unlisted = history.Begin.Lines, history.Begin
 	}
+	if _, stopped := d.readResult(shellAttempt); stopped && history.Ended.IsZero() {
+		history.Ended = d.lastResult()
+	}
 	s.History, s.Adopted = history, nil
 	for key, record := range history.Last {
 		if d.leftWithSlurm(record) {
@@ -102,9 +108,10 @@ func (s *bash) checkEarlier() (err error) {
 // silent is the host of a preview that only checks.
 type silent struct{ script.Host }
 
-func (silent) Add(*script.Job)   {}
-func (silent) Warn(plan.Problem) {}
-func (silent) Suggest(int)       {}
+func (silent) Add(*script.Job)     {}
+func (silent) Warn(plan.Problem)   {}
+func (silent) Refuse(plan.Problem) {}
+func (silent) Suggest(int)         {}
 
 // start has the shell run under a vramrun of its own, which stops it if the batch dies.
 func (s *bash) start() error {
@@ -116,7 +123,7 @@ func (s *bash) start() error {
 	if err != nil {
 		return err
 	}
-	s.session, s.process = session, &attempt{log: "shell"}
+	s.session, s.process = session, &attempt{log: shellAttempt}
 	if err := s.spawn(s.process, choreEnvironment(command.Env, command.Args, s.options.Grace), s.name(), files); err != nil {
 		session.Close()
 		return fmt.Errorf("cannot start bash: %w", err)
@@ -151,14 +158,14 @@ func (s *bash) runs(idle bool) bool {
 	if s == nil {
 		return false
 	}
-	if idle && len(s.gate.held) == 0 && len(s.owed) > 0 {
+	if idle && len(s.gate.held) == 0 && (len(s.owed) > 0 || s.halted) {
 		s.session.Stop() // it must not go on as if they had failed
 		for j := range s.owed {
 			s.answer(j, launch.KilledBy(syscall.SIGTERM).Code)
 		}
 	}
 	s.session.Settle()
-	return !s.process.gone || s.session.Busy() && s.interrupted == 0
+	return s.session.Busy() && s.interrupted == 0 || !s.process.gone
 }
 
 // interrupt passes the signal on, as a terminal would, so that the script's traps run.
@@ -267,6 +274,11 @@ func (s *bash) Warn(problem plan.Problem) {
 	}
 }
 
+// Refuse is for a step that must not run.
+func (s *bash) Refuse(problem plan.Problem) {
+	s.stranded = cmp.Or(s.stranded, s.explain([]plan.Problem{problem}))
+}
+
 // Suggest is for a script that runs in order.
 func (s *bash) Suggest(number int) {
 	s.voice.Say("the jobs of line %d run one after another, as under bash; if they are independent, --parallel runs them side by side", number)
@@ -285,6 +297,6 @@ func (s *bash) preview() error {
 	} else if outlook.Status != 0 {
 		s.voice.Say("warning: %s exited with %d in the preview, where nothing is made; a real run may go further", s.fileName(), outlook.Status)
 	}
-	s.refusal = cmp.Or(s.refusal, s.explain(s.faults))
+	s.refusal = cmp.Or(s.refusal, s.stranded, s.explain(s.faults))
 	return err
 }

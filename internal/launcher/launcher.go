@@ -99,7 +99,7 @@ func Read(line Line, getenv func(string) string) Wants {
 	listed := strings.Count(list, ",") + 1
 	switch {
 	case r.Names.Physical != nil:
-	case line.OwnList && list != "":
+	case line.OwnList && list != "" && (!r.certain || r.launches || r.Count > 0): // `cuda:2` alone picks one of the list
 		r.Count, r.CountText, r.named = listed, "`"+visibleVariable+"="+list+"`", false
 	case r.wholeMachine != "":
 		r.Count, r.CountText, r.named = All, "`"+r.wholeMachine+"`", false

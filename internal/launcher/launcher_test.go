@@ -124,7 +124,7 @@ func TestAScriptsJobGetsWhatItWouldUseUnderBash(t *testing.T) {
 	}{
 		{"CVD=2,3 python fit.py", true, "n=2"},
 		{"CVD=2,3 python fit.py", false, ""},
-		{"CVD=2,3 python fit.py --device cuda:1", true, "n=2"},
+		{"CVD=2,3 python fit.py --device cuda:1", true, "n=1 [1]"},
 		{"CVD=1,2,3 torchrun --nproc_per_node 2 fit.py", true, "n=3 port"},
 		{"CVD=2,3 deepspeed --num_gpus 2 fit.py", true, "n=2 [0 1] physical"},
 		{"CVD= python fit.py", true, ""},

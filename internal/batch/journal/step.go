@@ -9,6 +9,7 @@ type Step struct {
 	After  string    `json:"after,omitempty"`
 	Values []string  `json:"values,omitempty"`
 	Began  time.Time `json:"began"`
+	Ended  time.Time `json:"ended,omitzero"`
 	// Status has its exit status, and then those of its pipeline's commands. It is empty until the step has ended.
 	Status []int `json:"status,omitempty"`
 	// Open is set if it has other steps inside, and Appended once it has added to an earlier run's output.

@@ -29,7 +29,7 @@ func (h *hook) childShell(words []string) []string {
 	r, args, program := h.request("shell"), words[1:], path.Base(words[0])
 	if !shell.Among(shells, program) {
 		// An installed program is one job, even if a shell script starts it.
-		if !strings.Contains(words[0], "/") && path.Ext(program) != ".sh" || strings.HasPrefix(program, "python") || path.Base(path.Dir(words[0])) == "bin" && path.Ext(program) != ".sh" {
+		if !strings.Contains(words[0], "/") && path.Ext(program) != ".sh" || strings.HasPrefix(program, "python") {
 			return nil
 		}
 		var err error
@@ -68,7 +68,7 @@ func (h *hook) childShell(words []string) []string {
 			r.Text, args = readScript("/dev/stdin")+"\n", slices.Insert(args, 0, words[0])
 		default:
 			r.Name, r.Text, args = args[0], readScript(args[0]), args[1:]
-			if _, err := os.Stat(r.Name); err == nil && r.Text == "" || err != nil && h.place.Preview {
+			if r.Text == "" && h.place.Preview {
 				r.Text = "\n"
 			}
 		}

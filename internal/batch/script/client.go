@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -87,9 +88,9 @@ func (h *hook) relayQuestion() launch.Status {
 	case "eval":
 		r.Text = strings.Join(r.Words[1:], " ")
 	case "source":
-		r.Name = strings.Join(r.Words[1:min(2, len(r.Words))], "")
+		r.Name = sourced(strings.Join(r.Words[1:min(2, len(r.Words))], ""))
 		content, err := os.ReadFile(r.Name)
-		if r.Text = normalize(content); err != nil || isForeign(r.Name, r.Dir) {
+		if r.Text = normalize(content); err != nil || isForeign(r.Name) {
 			fmt.Print(". " + voice.ShellWord(r.Name))
 			return launch.Status{}
 		}
@@ -105,27 +106,43 @@ func (h *hook) relayQuestion() launch.Status {
 }
 
 // isForeign is true of a file that sets up an environment. Its code is another program's, and runs as it is.
-func isForeign(name, dir string) bool {
-	base := path.Base(name)
-	return strings.HasPrefix(base, "activate") || strings.HasSuffix(base, "rc") || strings.HasSuffix(base, "profile") ||
-		shell.Among(" conda.sh mamba.sh micromamba.sh setvars.sh setup-env.sh ", base) ||
-		!strings.HasPrefix(name, path.Dir(dir)+"/") && path.IsAbs(name) && shell.AnyAmong(" etc share init ", strings.Split(name, "/"))
+func isForeign(name string) bool {
+	return shell.Among(" activate bashrc .bashrc profile .profile .bash_profile conda.sh mamba.sh setvars.sh setup-env.sh ", path.Base(name)) ||
+		strings.Contains(name, "/etc/profile.d/") || strings.HasSuffix(name, "/init/bash") || strings.HasSuffix(name, "/init/sh") || name == "/dev/stdin"
+}
+
+// sourced is the file that bash takes the name for: one on PATH comes first.
+func sourced(name string) string {
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		if info, err := os.Stat(filepath.Join(dir, name)); err == nil && !info.IsDir() && !strings.Contains(name, "/") {
+			return filepath.Join(dir, name)
+		}
+	}
+	return name
 }
 
 func normalize(content []byte) string {
-	return strings.ReplaceAll(strings.TrimPrefix(string(content), "\ufeff"), "\r\n", "\n")
+	return strings.TrimSuffix(strings.ReplaceAll(strings.TrimPrefix(string(content), "\ufeff"), "\r\n", "\n"), "\n") + "\n"
 }
 
 // program runs a command of the script: as it is, with hooks of its own, or as a job.
 func (h *hook) program(words []string) launch.Status {
 	words = h.takeEnvironment(words)
 	h.place = h.ask(h.request(append([]string{"program"}, words...)...))
+	if last := len(words) - 1; h.place.Merges && path.Base(words[0]) == "cp" {
+		words = slices.Insert(words, 1, "-T")
+	} else if h.place.Merges {
+		words = []string{"sh", "-c", `cp -aT -- "$0" "$1" && rm -rf -- "$0"`, words[last-1], words[last]}
+		return h.attend(words)
+	}
 	inner := shell.Unwrap(words)
 	wrappers, role := words[:len(words)-len(inner)], shell.RoleOf(words)
 	if child := h.childShell(inner); child != nil {
 		return h.replace(slices.Concat(wrappers, child))
 	}
-	isQuery := h.place.Captured && len(inner) > 2 && strings.HasPrefix(path.Base(inner[0]), "python") && inner[1] == "-c"
+	// Scripts use python -c for a sum or a count of GPUs, or to see whether a module is there.
+	isQuery := len(inner) > 2 && strings.HasPrefix(path.Base(inner[0]), "python") && inner[1] == "-c" &&
+		(h.place.Captured || strings.HasPrefix(inner[2], "import ") && !strings.Contains(inner[2], "("))
 	isTool := path.Base(inner[0]) == "vramrun" && (!cli.RunsCommand(inner[1:]) || shell.AnyAmong(" --detach --dry-run ", inner))
 	switch {
 	case role == shell.Work && !isQuery && !isTool && !startsOthers(inner):

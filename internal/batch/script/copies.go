@@ -138,7 +138,7 @@ func (c *copier) opaque(word *syntax.Word) {
 
 // isSteady is false of a variable whose value may change without making a job a new one.
 func isSteady(name string) bool {
-	return name != shell.PoolVariable && !slices.ContainsFunc([]string{"PATH", "TOKEN", "KEY", "SECRET", "PASSWORD", "PORT"},
+	return !strings.HasPrefix(name, "CUDA_") && !strings.HasPrefix(name, "NCCL_") && !slices.ContainsFunc(strings.Fields("PATH TOKEN KEY SECRET PASSWORD PORT ALLOC_CONF THREADS"),
 		func(end string) bool { return strings.HasSuffix(name, end) })
 }
 

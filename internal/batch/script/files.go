@@ -30,7 +30,7 @@ func (u *unit) absolute(name string) string {
 	return filepath.Join(u.dir, name)
 }
 
-// files are those that the step's redirections name, and any word of its housekeeping that may be one.
+// files are those that the step's redirections name, and any word that may be one.
 func (u *unit) files() (files []journal.File) {
 	add := func(name string, file journal.File) {
 		const longest = 255
@@ -49,13 +49,20 @@ func (u *unit) files() (files []journal.File) {
 			}
 		}
 		words := shell.Unwrap(c.words)
-		if role := shell.RoleOf(words); role != shell.Reader && role != shell.Writer || shell.Among(" sleep date ", words[0]) {
+		if role := shell.RoleOf(words); role == shell.SetUp || role == shell.Printer || c.kind == "function" || shell.Among(" sleep date ", words[0]) {
+			continue
+		} else if role == shell.Work {
+			for _, word := range words[1:] {
+				if value := word[strings.LastIndex(word, "=")+1:]; !strings.HasPrefix(value, "-") {
+					add(value, journal.File{})
+				}
+			}
 			continue
 		}
 		isTee := path.Base(words[0]) == "tee"
 		for _, word := range words[1:] {
 			if !strings.HasPrefix(word, "-") && word != "]" {
-				add(word, journal.File{Target: isTee, Written: isTee && !u.appends || words[0] == "mkdir"})
+				add(word, journal.File{Target: isTee, Written: isTee && !u.appends || shell.Among(" mkdir rm ", words[0])})
 			}
 		}
 		if shell.Among(" ls find du ", words[0]) && len(files) == 0 {
@@ -71,6 +78,9 @@ func (u *unit) noteFiles() {
 		file := &u.step.Files[i]
 		file.After = versionOf(file.Path)
 		file.Written = file.Written || !file.Target && u.hasRole(shell.Writer) && !sameFile(file.Before, file.After)
+	}
+	if u.hasRole(shell.Work) {
+		u.step.Files = slices.DeleteFunc(slices.Clone(u.step.Files), func(file journal.File) bool { return file.Before+file.After == "" })
 	}
 }
 
@@ -91,7 +101,7 @@ func sameFile(a, b string) bool {
 	return a == b || strings.HasPrefix(a, directory+":") && strings.HasPrefix(b, directory+":")
 }
 
-// span has the times of the oldest and the newest thing that a name or a pattern stands for. They are zero if there is none.
+// span has the times of the oldest file and the newest thing that a name or a pattern stands for. They are zero if there is none.
 type span struct{ oldest, newest time.Time }
 
 // spanOf leaves out the batch's own logs. A tree that is too large is taken to hold anything.
@@ -107,7 +117,7 @@ func (s *Session) spanOf(pattern string) (times span) {
 				return fs.SkipDir
 			}
 			if info, err := os.Stat(name); err == nil {
-				if changed := info.ModTime(); times.oldest.IsZero() || changed.Before(times.oldest) {
+				if changed := info.ModTime(); !info.IsDir() && (times.oldest.IsZero() || changed.Before(times.oldest)) {
 					times.oldest = changed
 				}
 				if changed := info.ModTime(); changed.After(times.newest) {
@@ -117,5 +127,15 @@ func (s *Session) spanOf(pattern string) (times span) {
 			return nil
 		})
 	}
+	if times.oldest.IsZero() {
+		times.oldest = times.newest
+	}
 	return times
+}
+
+// sizeIn is that of a regular file's version.
+func sizeIn(version string) (size int64) {
+	var inode uint64
+	_, _ = fmt.Sscanf(version, "%x.%x.", &inode, &size) // a missing file has none
+	return size
 }

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"mvdan.cc/sh/v3/syntax"
+
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/plan"
 	"vramrun/internal/batch/shell"
@@ -73,7 +75,7 @@ func (s *Session) signal(c *client, sig syscall.Signal) {
 
 // program tells a client where its program stands.
 func (s *Session) program(u *unit, r request) reply {
-	answer := reply{Files: s.path(u.stageKey(r.Stage)), Preview: s.Preview, Captured: u.isCaptured(), Remote: s.Remote, Limited: s.setsLimits}
+	answer := reply{Files: s.path(u.stageKey(r.Stage)), Preview: s.Preview, Captured: u.isCaptured(), Remote: s.Remote, Limited: s.setsLimits, Merges: u.merges}
 	if r.Stage < len(u.stages) {
 		answer.Input, answer.Finite = u.stages[r.Stage].input, u.stages[r.Stage].finite
 	}
@@ -180,7 +182,7 @@ func (s *Session) job(c *client, u *unit, r request) {
 		}
 	}
 	s.past.pass(u, job, true)
-	c.job = j
+	c.job, u.running = j, append(u.running, j)
 	c.send(reply{})
 	if s.Preview && (u.tested || u.isCaptured()) {
 		s.depends(u)
@@ -232,7 +234,7 @@ func (s *Session) describe(j *Job, u *unit, r request) {
 	setup := "cd " + voice.ShellWord(r.Dir) + " || exit\nunset OLDPWD\n"
 	for _, entry := range s.Env {
 		name, _, _ := strings.Cut(entry, "=")
-		if _, kept := env.Lookup(name); !kept && isName(name) && !isReadByVramrun(name) {
+		if _, kept := env.Lookup(name); !kept && syntax.ValidName(name) && !isReadByVramrun(name) {
 			setup += "unset " + name + "\n"
 		}
 	}
@@ -242,7 +244,7 @@ func (s *Session) describe(j *Job, u *unit, r request) {
 		case slices.Contains(s.Env, entry) && name != "OLDPWD", shell.Among(" _ SHLVL PWD SHELLOPTS BASHOPTS ", name):
 		case isReadByVramrun(name):
 			j.Variables = append(j.Variables, entry)
-		case isName(name):
+		case syntax.ValidName(name):
 			setup += "export " + name + "=" + voice.ShellWord(value) + "\n"
 		default:
 			// A function goes as it was written, without its hooks.
@@ -250,14 +252,15 @@ func (s *Session) describe(j *Job, u *unit, r request) {
 		}
 	}
 	if functions != nil {
-		setup, j.Script = setup+"set -- "+shell.Join(functions)+"\n", `exec env "$@" `
+		words = slices.Concat([]string{"env"}, functions, words)
 	}
-	j.Script, j.Setup = j.Script+shell.Join(words), []string{setup, r.Setup}
+	// The report shows the Script, which must also fit in one argument.
+	const longest = 50_000
+	if j.Script += shell.Join(words); functions != nil || len(j.Script) > longest {
+		setup, j.Script = setup+"set -- "+shell.Join(words)+"\n", `exec "$@"`
+	}
+	j.Setup = []string{setup, r.Setup}
 	s.choosePool(j)
-}
-
-func isName(name string) bool {
-	return name != "" && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_") == "" && !strings.ContainsAny(name, "%.-") && name[0] > '9'
 }
 
 func isReadByVramrun(name string) bool {

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -80,6 +81,9 @@ func (r *rewriter) programOf(stmt *syntax.Stmt) string {
 
 // mayOverlap also tells the user: once that --parallel could help, or why it does not.
 func (r *rewriter) mayOverlap(t *turn, c context, stmts ...*syntax.Stmt) bool {
+	if c.sharesFile {
+		t.why = "write one file"
+	}
 	if t.why == "" && len(t.writes) > 0 {
 		f := &flow{rewriter: r, turns: stmts, writes: t.writes}
 		f.list(stmts, names{})
@@ -209,6 +213,10 @@ func (t *turn) walk(root syntax.Node, inSubshell bool) {
 				t.loops--
 				return false
 			}
+		case *syntax.ParamExp, *syntax.ArithmExp:
+			if slices.Contains(t.own, "RANDOM") && slices.Contains(shell.Reads(node), "RANDOM") {
+				t.why = "carry $RANDOM"
+			}
 		case *syntax.WordIter:
 			t.varying[node.Name.Value] = t.varies(node)
 		case *syntax.Assign:
@@ -229,18 +237,22 @@ func (t *turn) statement(stmt *syntax.Stmt, inSubshell bool) {
 			t.why = "write one file"
 		}
 	}
+	called, body := name, t.functions[name]
+	if body == nil {
+		called, body = t.childScript(words)
+	}
 	switch role := t.roleOf(stmt); {
-	case stmt.Background:
+	case stmt.Background && !inSubshell:
 		t.why = usesAmpersand
 	case words == nil:
-	case t.functions[name] != nil && !t.calling[name]:
+	case body != nil && !t.calling[called]:
 		saved, positional := maps.Clone(t.varying), strings.Fields("1 2 3 4 5 6 7 8 9 @ *")
 		for _, parameter := range positional {
 			t.varying[parameter] = t.varies(stmt.Cmd) || t.neighbours && t.calls == 0
 		}
-		t.calling[name], t.calls = true, t.calls+1
-		t.walk(t.functions[name], inSubshell)
-		t.calling[name], t.calls = false, t.calls-1
+		t.calling[called], t.calls = true, t.calls+1
+		t.walk(body, inSubshell || called != name)
+		t.calling[called], t.calls = false, t.calls-1
 		for _, parameter := range positional {
 			t.varying[parameter] = saved[parameter]
 		}
@@ -257,6 +269,22 @@ func (t *turn) statement(stmt *syntax.Stmt, inSubshell bool) {
 			}
 		}
 	}
+}
+
+// childScript is the shell script that the words run, if they name one that is there already.
+func (t *turn) childScript(words []string) (key string, body *syntax.Stmt) {
+	if words = shell.Unwrap(words); len(words) > 1 && shell.Among(shells, words[0]) {
+		words = words[1:]
+	}
+	if len(words) == 0 || path.Ext(words[0]) != ".sh" {
+		return "", nil
+	}
+	text := cmp.Or(readScript(words[0]), readScript(path.Join(path.Dir(t.Path), words[0])))
+	file, err := shell.Parse(syntax.NewParser(), text)
+	if err != nil || text == "" {
+		return "", nil
+	}
+	return " " + words[0], &syntax.Stmt{Cmd: &syntax.Block{Stmts: file.Stmts}}
 }
 
 // staysInShell is true of a command that a subshell would change the meaning of.

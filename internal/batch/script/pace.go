@@ -1,7 +1,6 @@
 package script
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 	"syscall"
@@ -55,9 +54,17 @@ func (s *Session) pace(c *client, at *site, child string) {
 
 // Busy reports whether a background shell may still start something.
 func (s *Session) Busy() (busy bool) {
-	maps.DeleteFunc(s.forks, func(pid int, _ *fork) bool { return !isAlive(pid) })
-	for _, f := range s.forks {
-		busy = busy || f.awaited && !f.ended
+	for pid, f := range s.forks {
+		if isAlive(pid) {
+			busy = busy || f.awaited && !f.ended
+			continue
+		}
+		// A kill that is meant for a pipeline reaches only the shell around it.
+		if delete(s.forks, pid); f.unit != nil {
+			for _, j := range f.unit.running {
+				s.Host.Signal(j, syscall.SIGTERM)
+			}
+		}
 	}
 	return busy
 }

@@ -1,8 +1,8 @@
 package script
 
 import (
+	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"vramrun/internal/batch/journal"
@@ -28,6 +28,8 @@ type past struct {
 	firsts map[string]int
 	// claims has, for each file that a step of this run has read, the version that the same step read earlier.
 	claims map[string]string
+	// rewritten has the files that steps which are new in an edited script have written.
+	rewritten map[string]*unit
 }
 
 type pastStep struct {
@@ -48,7 +50,8 @@ func newPast(o Options) *past {
 	h := o.History
 	p := &past{
 		steps: map[string]*pastStep{}, last: h.Last, resumed: time.Now(), lastJob: -1, versions: map[string]bool{}, firsts: map[string]int{}, claims: map[string]string{},
-		edited: h.Begin.Digest != o.Digest(), exited: h.Ending.Outcome == "finished", complete: h.Ending.ExitCode != nil && *h.Ending.ExitCode == 0,
+		rewritten: map[string]*unit{},
+		edited:    h.Begin.Digest != o.Digest(), exited: h.Ending.Outcome == "finished", complete: h.Ending.ExitCode != nil && *h.Ending.ExitCode == 0,
 	}
 	head := &pastStep{}
 	for _, record := range h.Steps {
@@ -66,7 +69,17 @@ func newPast(o Options) *past {
 		}
 		p.note(e.Step)
 	}
+	// A file that steps build up before any job has run, such as a configuration, is as they left it too.
+	building := names{}
 	for e := head.next; e != nil; e = e.next {
+		for _, file := range e.Files {
+			if building[file.Path] = building[file.Path] || file.Written; building[file.Path] && file.Target && len(e.Jobs) == 0 {
+				p.versions[file.Path+file.After] = true
+			}
+		}
+		if len(e.Jobs) > 0 {
+			clear(building)
+		}
 		if e.place, p.order = len(p.order), append(p.order, e); len(e.Jobs) > 0 {
 			p.lastJob, p.jobsAhead = e.place, p.jobsAhead+1
 		}
@@ -89,6 +102,17 @@ func (p *past) reach(key string) *pastStep {
 		p.jobsAhead--
 	}
 	return e
+}
+
+// noteWrites takes a step that has run, or has been skipped.
+func (p *past) noteWrites(u *unit) {
+	for _, file := range u.step.Files {
+		if file.Written && u.earlier == nil && p.edited && len(u.step.Jobs) == 0 {
+			p.rewritten[file.Path] = u
+		} else if file.Written {
+			delete(p.rewritten, file.Path)
+		}
+	}
 }
 
 // claim takes a step that is about to run.
@@ -127,18 +151,33 @@ func (p *past) nextJob(e *pastStep) *pastStep {
 	return nil
 }
 
+// covers reports whether a name or a pattern stands for the file, or for a directory above it.
+func covers(pattern, name string) bool {
+	for ; len(name) > len("/"); name = filepath.Dir(name) {
+		if matches, _ := filepath.Match(pattern, name); matches || pattern == name {
+			return true
+		}
+	}
+	return false
+}
+
 // leaves is the version that the step has left a file in, if it has written it or removed its directory.
 func (e *pastStep) leaves(path string) (version string, written bool) {
 	for _, file := range e.Files {
-		if file.Written && (file.Path == path || file.After == "" && strings.HasPrefix(path, file.Path+"/")) {
+		if file.Written && (file.Path == path || file.After == "" && covers(file.Path, path)) {
 			version, written = file.After, true
 		}
 	}
 	return version, written
 }
 
+func (e *pastStep) removes(path string) bool {
+	version, written := e.leaves(path)
+	return written && version == "" && e.Status != nil
+}
+
 func (p *past) wasRemoved(path string) bool {
-	return slices.ContainsFunc(p.order, func(e *pastStep) bool { version, written := e.leaves(path); return written && version == "" })
+	return slices.ContainsFunc(p.order, func(e *pastStep) bool { return e.removes(path) })
 }
 
 func (p *past) pass(u *unit, job journal.StepJob, ran bool) {
@@ -184,29 +223,21 @@ func (job passedJob) precedes(u *unit) bool {
 	return true
 }
 
-// firstJobSince is when the first job began that precedes the unit and has begun since then. It is zero if none has.
-func (p *past) firstJobSince(u *unit, then time.Time) (first time.Time) {
+// firstJobSince is when the first job began that precedes the unit and has begun since then, apart from one program's. It is zero if none has.
+func (p *past) firstJobSince(u *unit, then time.Time, except string) (first time.Time) {
 	for _, job := range p.passed {
-		if job.Began.After(then) && (first.IsZero() || job.Began.Before(first)) && job.precedes(u) {
+		if job.Began.After(then) && (first.IsZero() || job.Began.Before(first)) && job.Program != except && job.precedes(u) {
 			first = job.Began
 		}
 	}
 	return first
 }
 
-// isStale is true of a finished job if another program before it has run since.
-// In `train a; eval a; train b`, a new `train a` makes `eval a` stale, but that does not make `train b` so.
-func (p *past) isStale(u *unit, job journal.StepJob) bool {
-	hasRun := false
-	for _, other := range p.passed {
-		if !other.Began.After(job.Began) || !other.precedes(u) {
-			continue
-		}
-		if other.Program == job.Program {
-			hasRun = true
-		} else if !hasRun || p.firsts[other.Program] < p.firsts[job.Program] {
-			return true
-		}
-	}
-	return false
+// followsRerun is true of a job if an earlier stage has run since. The stages are the programs, in the order in which they first come.
+// So in `train a; eval a; train b`, a new `train a` makes `eval a` stale, but that does not make `train b` so.
+func (p *past) followsRerun(u *unit, job journal.StepJob) bool {
+	own, seen := p.firsts[job.Program]
+	return slices.ContainsFunc(p.passed, func(other passedJob) bool {
+		return other.Began.After(job.Began) && (!seen || p.firsts[other.Program] < own) && other.precedes(u)
+	})
 }

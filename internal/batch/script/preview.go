@@ -18,8 +18,10 @@ trap() { :; }
 kill() { return 1; }
 pkill() { :; }
 killall() { :; }
-cd() { builtin cd "$@" 2>/dev/null || __vr_tell lost; }
-pushd() { builtin pushd "$@" 2>/dev/null || { builtin pushd .; __vr_tell lost; }; }
+cd() { builtin cd "$@" 2>/dev/null || :; }
+pushd() { builtin pushd "$@" 2>/dev/null || builtin pushd .; }
+__vr_reads=0
+read() { builtin read "$@" || { ((++__vr_reads < 10000)) || exit; false; }; }
 `
 
 // These end a loop that waits for what only a real run would bring.
@@ -100,7 +102,7 @@ func (s *Session) foresee(u *unit) bool {
 	}
 	// A function that the script has loaded, such as conda, would not go through a client.
 	if slices.ContainsFunc(u.commands, func(c command) bool {
-		return c.kind == "function" && s.functions[c.words[0]] == nil && shell.RoleOf(c.words) != shell.Reader && shell.RoleOf(c.words) != shell.SetUp
+		return c.kind == "builtin" && u.kind == acts && shell.RoleOf(c.words) == shell.Writer || c.kind == "function" && s.functions[c.words[0]] == nil && shell.RoleOf(c.words) != shell.Reader && shell.RoleOf(c.words) != shell.SetUp
 	}) || u.runs(" tail watch top nvidia-smi gpustat ") && !u.isCaptured() && !u.step.Open && !u.hasRole(shell.Work) {
 		return true
 	}

@@ -82,12 +82,21 @@ func (r *rewriter) rename(edits *shell.Edits, root syntax.Node, offset int) {
 		if param.Param == nil {
 			continue
 		}
-		from, to := shell.StartOf(param.Param), shell.EndOf(param.Param)
+		from, to, index := shell.StartOf(param.Param), shell.EndOf(param.Param), ""
+		if param.Index != nil {
+			index = shell.Cut(r.text, param.Index)
+		}
 		switch name := shell.Cut(r.text, param.Param); {
 		case name == "PIPESTATUS":
 			edits.Splice(from-offset, to-offset, "__vr_pipe")
-		case name == "BASH_SOURCE" && r.source != "" && (param.Index == nil || shell.Cut(r.text, param.Index) == "0"):
+		case name == "BASH_SOURCE" && r.source != "" && (index == "" || index == "0"):
 			edits.Splice(from-offset, to-offset, r.source)
+		case index == "" || index == "@" || index == "*" || param.Length || param.Excl:
+		// The script runs under bash -c, whose call stack has no frame for it.
+		case name == "BASH_SOURCE":
+			edits.Splice(from-offset, shell.EndOf(param.Index)+len("]")-offset, "0")
+		case name == "FUNCNAME" && shell.EndOf(param) == shell.EndOf(param.Index)+len("]}"):
+			edits.Insert(shell.EndOf(param)-len("}")-offset, "-main")
 		}
 	}
 }
@@ -133,6 +142,7 @@ func (r *rewriter) statement(stmt *syntax.Stmt, c context) {
 	r.describe(s, stmt)
 	s.background, s.awaited = stmt.Background, stmt.Background && r.isAwaited(stmt)
 	s.last = s.kind == acts && wordsOf(stmt) != nil && !stmt.Negated && (stmt.Background || nameOf(stmt) == "exec")
+	c.sharesFile = c.sharesFile || s.appends || s.replaces
 	copies, effects := r.copies(s, stmt)
 	r.edits.Insert(start, " "+r.opening(s, copies))
 	for i, stage := range shell.Stages(stmt) {
@@ -221,10 +231,12 @@ func programWords(stmt *syntax.Stmt) []*syntax.Word {
 		return nil
 	}
 	args := stmt.Cmd.(*syntax.CallExpr).Args
-	if len(words) > 1 && shell.Among(" exec command ", words[0]) && !strings.HasPrefix(words[1], "-") {
-		return args[1:]
+	at := 0
+	if shell.Among(" exec command ", words[0]) && !shell.AnyAmong(" -v -V ", words[:min(2, len(words))]) {
+		for at++; at < len(words) && (strings.HasPrefix(words[at], "-") || words[at-1] == "-a"); at++ {
+		}
 	}
-	return args
+	return args[at%len(args):]
 }
 
 // inside rewrites what is nested in a command, which is part of this site, if any.
@@ -243,6 +255,9 @@ func (r *rewriter) inside(stmt *syntax.Stmt, c context, s *site) {
 			r.statement(cmd.Stmt, c)
 		}
 	case *syntax.CoprocClause:
+		if cmd.Stmt.Cmd != nil && cmd.Stmt.Pos().After(cmd.Stmt.Cmd.Pos()) {
+			cmd.Stmt.Position = cmd.Stmt.Cmd.Pos() // the parser first took the program for the name
+		}
 		r.statement(cmd.Stmt, c)
 	case *syntax.BinaryCmd:
 		if stages := shell.Stages(stmt); len(stages) > 1 {
@@ -268,10 +283,10 @@ func (r *rewriter) inside(stmt *syntax.Stmt, c context, s *site) {
 		}
 	case *syntax.ForClause:
 		r.substitutions(cmd.Loop, cmd.Loop, c, nil)
-		r.loop(stmt, cmd.Do, c, s)
+		r.loop(stmt, cmd.Do, c)
 	case *syntax.WhileClause:
 		r.list(cmd.Cond, tested)
-		r.loop(stmt, cmd.Do, c, s)
+		r.loop(stmt, cmd.Do, c)
 	case *syntax.CallExpr:
 		r.call(stmt, cmd, c, s)
 	case nil:
@@ -283,14 +298,14 @@ func (r *rewriter) inside(stmt *syntax.Stmt, c context, s *site) {
 	}
 }
 
-func (r *rewriter) loop(stmt *syntax.Stmt, body []*syntax.Stmt, c context, s *site) {
+func (r *rewriter) loop(stmt *syntax.Stmt, body []*syntax.Stmt, c context) {
 	turn, id := c, len(r.sites)
 	r.newSite(stmt, plain, c) // only to give the loop a number
 	turn.loops, turn.repeats, turn.rescues = slices.Clip(c.loops), true, false
 	for _, name := range loopNames(stmt) {
 		turn.loops = append(turn.loops, loopVariable{id, name, slices.Contains(r.indices, name)})
 	}
-	if (s == nil || !s.appends && !s.replaces) && r.turnsOverlap(stmt, body, c) {
+	if r.turnsOverlap(stmt, body, c) {
 		r.overlapTurns(stmt, body, turn)
 	} else {
 		r.list(body, turn)
@@ -333,6 +348,7 @@ func (r *rewriter) call(stmt *syntax.Stmt, call *syntax.CallExpr, c context, s *
 	case "trap":
 		if !strings.HasPrefix(words[1], "-") && len(shell.Cut(r.text, first)) > len(`""`) && shell.AnyAmong(" 0 1 2 15 EXIT HUP INT TERM SIGHUP SIGINT SIGTERM ", words[2:]) {
 			r.edits.Insert(shell.StartOf(first), `'{ __vr_trap && :; } 2>/dev/null; '`)
+			defer r.edits.Insert(shell.EndOf(first), `$'\n''{ __vr_trapped=; } 2>/dev/null'`)
 		}
 	case "alias":
 		if name, value, _ := strings.Cut(words[1], "="); shell.RoleOf(strings.Fields(value)) == shell.Work && r.expandsAliases() {

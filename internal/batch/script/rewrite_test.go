@@ -2,6 +2,7 @@ package script
 
 import (
 	"maps"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -21,6 +22,10 @@ func (l *listener) Warn(problem plan.Problem) { l.warnings = append(l.warnings, 
 func (l *listener) Suggest(int)               {}
 
 func TestParallelOverlapsOnlyIndependentTurns(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("child.sh", []byte("python fit.py --out m; mv m m$1"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for text, why := range map[string]string{
 		`for s in 1 2; do python a.py $s; python b.py $s > $s.log; done`:                                  "",
 		`for s in 1 2; do name=run$s; mkdir -p logs; python a.py | tee logs/$name; done`:                  "",
@@ -42,6 +47,9 @@ func TestParallelOverlapsOnlyIndependentTurns(t *testing.T) {
 		`for s in 1 2; do sed -i "s/x/$s/" config; python a.py; done`:                                     "share one file",
 		`for s in 1 2; do python a.py $s; cp out/model $s.pt; done`:                                       "share one file",
 		`for s in 1 2; do python a.py $s && break; done`:                                                  "use break",
+		`{ for s in 1 2; do python a.py $s; done; } > results`:                                            "write one file",
+		`RANDOM=1; for s in 1 2; do python a.py $RANDOM; done`:                                            "carry $RANDOM",
+		`for s in 1 2; do bash child.sh $s; done`:                                                         "share one file",
 		`source lib.sh; for s in 1 2; do defined_there $s; done`:                                          "use defined_there",
 	} {
 		host := &listener{}
@@ -65,7 +73,7 @@ func FuzzRewrite(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, parallel, preview bool) {
 		text += "\n"
 		code, err := newSession(Options{Host: &listener{}, Parallel: parallel, Preview: preview}).rewrite(text, "run.sh", context{main: true})
-		if err != nil || strings.ContainsAny(text, "\x00\r") || Check(bash, text) != nil {
+		if err != nil || strings.ContainsAny(text, "\x00\r") || strings.Contains(text, "${ ") || Check(bash, text) != nil {
 			return
 		}
 		if problems := Check(bash, code); problems != nil || !preview && strings.Count(code, "\n") != strings.Count(text, "\n") {

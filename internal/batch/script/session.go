@@ -43,6 +43,8 @@ type Host interface {
 	Full() bool
 	Record(journal.Record)
 	Warn(plan.Problem)
+	// Refuse ends the batch, once its running jobs have.
+	Refuse(plan.Problem)
 	// Suggest is told, once, of a line at which --parallel could help.
 	Suggest(line int)
 }
@@ -282,7 +284,7 @@ func (s *Session) load(parent *unit, r request) reply {
 	if !known {
 		var err error
 		if text, err = s.rewrite(r.Text, r.Name, context{repeats: true}); err != nil && (r.Words[0] == "shell" || s.Preview) {
-			s.depends(parent)
+			s.warn(parent, fmt.Errorf("its script runs whole, as one job, since vramrun cannot parse it: %w", err))
 			return reply{Unreadable: true}
 		} else if text = cmp.Or(text, r.Text); err != nil {
 			s.warn(parent, fmt.Errorf("its code runs without bookings, since vramrun cannot parse it: %w", err))

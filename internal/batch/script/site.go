@@ -62,8 +62,8 @@ type context struct {
 	// tested is set if the script acts on its status, and rescues if it runs because something has failed.
 	tested, rescues bool
 	background      bool
-	// takesArguments is set in a function that does.
-	takesArguments bool
+	// takesArguments is set in a function that does, and sharesFile inside a redirection.
+	takesArguments, sharesFile bool
 }
 
 type loopVariable struct {
@@ -139,10 +139,21 @@ func (r *rewriter) roleOf(stmt *syntax.Stmt) shell.Role {
 	}
 }
 
+// reached are the statements under the node, and those of the functions that they call.
+func (r *rewriter) reached(root syntax.Node) []*syntax.Stmt {
+	stmts, called := slices.Collect(shell.NodesOf[*syntax.Stmt](root)), names{}
+	for i := 0; i < len(stmts); i++ {
+		if name := nameOf(stmts[i]); r.functions[name] != nil && !called[name] {
+			called[name], stmts = true, slices.AppendSeq(stmts, shell.NodesOf[*syntax.Stmt](r.functions[name]))
+		}
+	}
+	return stmts
+}
+
 // hasRole reports whether any command under the node has it.
 func (r *rewriter) hasRole(root syntax.Node, role shell.Role) bool {
-	for stmt := range shell.NodesOf[*syntax.Stmt](root) {
-		if r.roleOf(stmt) == role || role == shell.Writer && slices.ContainsFunc(stmt.Redirs, writesFile) {
+	for _, stmt := range r.reached(root) {
+		if r.roleOf(stmt) == role && r.functions[nameOf(stmt)] == nil || role == shell.Writer && slices.ContainsFunc(stmt.Redirs, writesFile) {
 			return true
 		}
 	}
@@ -171,14 +182,14 @@ func (r *rewriter) kindOf(stmt *syntax.Stmt, c context) kind {
 	case compound && (piped || writes || name != "" || stmt.Background), shell.Among(" eval source . ", name),
 		writes && !piped && has[shell.SetUp] && !shell.Among(" : true ", name) && stmt.Cmd != nil:
 		return opens
-	case writes || has[shell.Work]:
+	case writes || has[shell.Work] || has[shell.Writer]:
 		return acts
-	case has[shell.SetUp] || c.capture != "" && !has[shell.Reader] && !has[shell.Writer]:
+	case has[shell.SetUp] || c.capture != "" && !has[shell.Reader]:
 		if piped && r.readsPipeStatus {
 			return opens
 		}
 		return plain
-	case has[shell.Reader] || has[shell.Writer]:
+	case has[shell.Reader]:
 		return acts
 	}
 	return prints
@@ -216,10 +227,9 @@ func (r *rewriter) describe(s *site, stmt *syntax.Stmt) {
 
 // isAwaited is false of a monitor, or a watchdog, that bash would leave running for ever.
 func (r *rewriter) isAwaited(stmt *syntax.Stmt) bool {
-	endless := shell.Has[*syntax.WhileClause](stmt)
-	for inner := range shell.NodesOf[*syntax.Stmt](stmt) {
-		words := wordsOf(inner)
-		endless = endless || shell.AnyAmong(" tail watch top nvidia-smi gpustat tensorboard kill ssh ", words) || inner == stmt && nameOf(inner) == "sleep"
-	}
+	endless := nameOf(stmt) == "sleep" || slices.ContainsFunc(r.reached(stmt), func(inner *syntax.Stmt) bool {
+		_, loops := inner.Cmd.(*syntax.WhileClause)
+		return loops || shell.AnyAmong(" tail watch top nvidia-smi gpustat nvitop vmstat iostat mpstat sar dstat ping tensorboard kill ssh ", wordsOf(inner))
+	})
 	return r.hasRole(stmt, shell.Work) || !endless
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/plan"
 	"vramrun/internal/batch/shell"
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
@@ -36,6 +37,8 @@ type unit struct {
 	earlier  *pastStep
 	// reuses is set if its own jobs have finished, or are still with Slurm, although the step has not.
 	reuses bool
+	// merges is set for a cp or mv whose target is the directory that it made earlier.
+	merges bool
 	// adds is set if its own redirections leave in place what earlier runs have printed. Mute says the same of what it has inherited.
 	adds bool
 	mute [2]bool
@@ -46,6 +49,8 @@ type unit struct {
 	before []*unit
 	// failed is the latest job of this shell, if it has failed where the script tests it.
 	failed *Job
+	// running are the jobs of its own stages.
+	running []*Job
 }
 
 type command struct {
@@ -94,7 +99,7 @@ func (s *Session) newUnit(at *site, parent *unit, r request, sections []string) 
 	}
 	for _, v := range u.values {
 		if u.step.Values = append(u.step.Values, v.name+"="+showWord(v.value)); !v.index {
-			identity = append(identity, v.name+"="+v.value)
+			identity = append(identity, v.value)
 		}
 	}
 	if u.identity = strings.Join(identity, "\x00"); u.hasRole(shell.Work) {
@@ -206,7 +211,14 @@ func (s *Session) begin(c *client, u *unit, r request) {
 		c.send(s.skip(u))
 		return
 	}
-	if e := u.earlier; e != nil {
+	if err := s.lacksInput(u); err != nil && !u.step.Open {
+		s.Host.Refuse(plan.Problem{Number: u.shownLine(), Err: err})
+		s.Stop()
+		c.send(reply{Stop: true})
+		return
+	}
+	if s.undoEarlier(u); u.earlier != nil {
+		e := u.earlier
 		u.step.Jobs, u.reuses = slices.Clone(e.Jobs), s.reusesJobs(u)
 	}
 	u.step.Appended = u.reuses && len(u.commands) == 1 || u.step.Open && s.isOutputBuiltOn(u)
@@ -256,6 +268,7 @@ func (s *Session) skip(u *unit) (r reply) {
 	if u.runs(" mktemp ") && len(r.Replay) > 0 && !s.Preview {
 		restoreTemporary(u, r.Replay[0].Name)
 	}
+	s.past.noteWrites(u)
 	u.inherit()
 	s.noteForkEnded(u)
 	return r
@@ -296,7 +309,9 @@ func (s *Session) end(u *unit, statuses []string) {
 	case s.stopping && slices.ContainsFunc(u.step.Status, func(status int) bool { return status != 0 }), len(u.step.Jobs) == 0 && slices.Max(append(u.step.Status, 0)) > killed && u.step.Status[0] != 0:
 		return // it was cut short
 	}
+	u.step.Ended = time.Now()
 	u.noteFiles()
+	s.past.noteWrites(u)
 	u.inherit()
 	s.record(u)
 	for i := range u.commands {

@@ -109,7 +109,7 @@ type reply struct {
 	// Unit is set if the client must end that itself.
 	Unit                               string
 	Preview, Captured, Remote, Limited bool
-	Input, Finite                      bool
+	Input, Finite, Merges              bool
 	// Status is how its job has ended.
 	Status int
 }

@@ -29,13 +29,15 @@ const (
 var programs = [...]string{
 	SetUp: " cd pushd popd set shopt unset shift umask ulimit alias unalias hash read mapfile readarray getopts source . trap disown" +
 		" export declare typeset local readonly let module ml workon deactivate : true false break continue return exit wait" +
-		" jobs fg bg kill pkill killall ps pgrep pidof caller times ",
+		" jobs fg bg kill pkill killall ps pgrep pidof pstree fuser caller times compgen stty tty ",
 	Printer: " echo printf seq basename dirname pwd dirs expr bc tr yes realpath readlink tput getopt getconf env printenv which type command clear ",
 	Reader: " test [ cat tac ls find grep egrep fgrep head tail wc stat file du df diff cmp comm join jq yq cut sed awk gawk sort uniq rev paste" +
 		" column fold nl od xxd hexdump base64 numfmt envsubst zcat xargs ts free uptime lsof ss netstat getent tree md5sum sha1sum sha256sum" +
-		" squeue sinfo sacct hostname whoami logname id groups uname arch nproc lscpu lspci lsb_release nvidia-smi gpustat top watch date uuidgen shuf ",
+		" squeue sinfo sacct hostname whoami logname id groups uname arch nproc lscpu lspci lsb_release nvidia-smi gpustat top watch date uuidgen shuf" +
+		" cksum sha512sum b2sum zgrep iconv fmt expand dc cal whereis ldd lsblk lsmod quota vmstat iostat mpstat sar dstat nvtop nvitop ping pv ",
 	Writer: " mkdir mktemp sleep touch tee cp mv rm rmdir ln chmod chown install split truncate tar zip unzip gzip gunzip bzip2 xz zstd perl" +
-		" rsync scp wget curl git pip pip3 sync mail hf huggingface-cli gdown kaggle aws gsutil rclone apt apt-get tensorboard" + Elsewhere,
+		" rsync scp wget curl git pip pip3 sync mail hf huggingface-cli gdown kaggle aws gsutil rclone apt apt-get tensorboard" +
+		" mkfifo mknod dd unlink rename chgrp patch dos2unix sponge pigz unrar 7z lz4 logger notify-send sendmail nc inotifywait scancel scontrol" + Elsewhere,
 }
 
 const (
@@ -62,12 +64,16 @@ func RoleOf(command []string) Role {
 		return SetUp
 	}
 	name, second := path.Base(words[0]), strings.Join(words[1:min(2, len(words))], "")
+	operands := slices.DeleteFunc(slices.Clone(words[1:]), func(word string) bool { return strings.HasPrefix(word, "-") })
+	if name == "flock" && AnyAmong(" -w --wait --timeout -E ", words) && len(operands) > 0 {
+		operands = operands[1:]
+	}
 	switch {
 	case name == "printf" && second == "-v", name == "exec" && len(words) == 1, Among(condas, name) && Among(" activate deactivate shell ", second):
 		return SetUp
 	case len(words) == 2 && Among(" --version -V ", second), name == "openssl" && second == "rand",
 		Among(condas, name) && Among(" info list root which prefix version-name shell.bash ", second),
-		name == "git" && Among(" rev-parse describe log status diff show ", second),
+		name == "git" && Among(" rev-parse describe log status diff show ", second) && !strings.Contains(strings.Join(words, " "), "--output"),
 		Among(" pip pip3 ", name) && Among(" list show freeze ", second), name == "scontrol" && second == "show":
 		return Reader
 	case Among(condas, name) && Among(" env init config create install ", second), Among(" uv poetry ", name) && Among(" sync pip venv install ", second),
@@ -75,7 +81,14 @@ func RoleOf(command []string) Role {
 		strings.HasPrefix(name, "python") && second == "-m" && len(words) > 2 && Among(" pip venv ", words[2]):
 		return Writer
 	case Started(words) > 0:
-		return RoleOf(words[Started(words):])
+		if role := RoleOf(words[Started(words):]); role != SetUp {
+			return role
+		}
+		return Writer // as with kill
+	case name == "flock" && len(operands) <= 1:
+		return SetUp // it locks a descriptor of the shell's
+	case name == "flock" && RoleOf(operands[1:]) != Work, Among(" uniq xxd ", name) && len(operands) > 1, path.Base(command[0]) == "time" && RoleOf(words) != Work:
+		return Writer
 	case words[0] != name && !Among(" /bin /usr/bin ", path.Dir(words[0])):
 		return Work // a path may be the user's own program, such as ./test
 	case slices.ContainsFunc(words[1:], func(word string) bool { return makesWrite(name, word) }):
@@ -91,7 +104,7 @@ func makesWrite(name, word string) bool {
 	}
 	switch name {
 	case "sed", "yq":
-		return short("i") || strings.HasPrefix(word, "--in")
+		return short("i") || strings.HasPrefix(word, "--in") || strings.HasPrefix(word, "w ") || strings.Contains(word, "/w ")
 	case "sort", "shuf":
 		return short("o") || strings.HasPrefix(word, "--output")
 	case "awk", "gawk":
