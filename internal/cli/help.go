@@ -14,7 +14,7 @@ so on. Exit status: the command's, or 75 wait ran out, 122 finding, 123 ceiling,
 // Synopsis gives the forms of the command line, without the program's name.
 var Synopsis = []string{
 	"[OPTION]... [--] [NAME=VALUE]... COMMAND [ARG]...",
-	"[OPTION]... --batch FILE",
+	"[OPTION]... --batch FILE [ARG]...",
 	"--status | --cancel JOB | --history | --usage | --doctor",
 }
 

@@ -14,7 +14,7 @@ var details = map[string]string{
 	"wait":         "By default the wait has no end.",
 	"cpu-fallback": "A broken driver is still an error.",
 	"ids":          "The default, auto, gives indices, except where one could mean another card.",
-	"dry-run":      "Variables come as shell assignments, and the status is 75 if the command would have to wait. With --batch it prints the jobs and their order, and starts none.",
+	"dry-run":      "Variables come as shell assignments, and the status is 75 if the command would have to wait. With --batch it prints the jobs, starts none and changes no file.",
 	"limit":        "It covers the command's whole process tree, and may not be below --mem.",
 	"enforce": "With poll, a job that is sampled above it is stopped. With alloc, a preloaded library also refuses the allocation " +
 		"that would cross it, and makes the peak exact even with no --limit. With warn, there is only a finding. The default, auto, polls.",
@@ -22,7 +22,11 @@ var details = map[string]string{
 		"A missing file is only a note. It may be the file of --report: a run that fails then leaves the baseline's figures in its report.",
 	"tolerance": "It is a percentage of the baseline's peak, a size such as 512M, or 0.",
 	"detach":    "Mistakes are reported first. The log's path goes to standard error.",
-	"logs":      "By default they are in the working directory, and in FILE.logs for a batch.",
+	"batch": "FILE may be - for standard input. It is a script if it is named *.sh or *.bash, begins with #!, or has a line that others depend on. " +
+		"Bash runs that in order, with each ARG, and each GPU command waits for a booking. The lines of a list are independent.",
+	"parallel": "So may neighbouring commands of one program. All end before what follows. Turns that carry shell state or write one file stay in order.",
+	"resume":   "A later stage runs again if a job before it has: in a script, a command of another program; in a list, one after a wait.",
+	"logs":     "By default they are in the working directory, and in FILE.logs for a batch.",
 	"notify": "The shell runs it, with VRAMRUN_EVENT set to start, finding or end, a summary in VRAMRUN_MESSAGE, and the report so far on standard input. " +
 		"For a batch, a failed line is a finding. A slow or failing command never touches the job.",
 	"status":  "With --batch, it prints the table of that batch, running or finished.",

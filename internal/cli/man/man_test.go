@@ -33,7 +33,7 @@ func render(t *testing.T) string {
 
 func TestPageExplainsEveryOptionAndFinding(t *testing.T) {
 	text := strings.Join(strings.Fields(render(t)), " ")
-	want := []string{"vramrun " + cli.Release, "vramrun [OPTION]... --batch FILE", "[VRAMRUN_MEM]", "One of bash, zsh, fish."}
+	want := []string{"vramrun " + cli.Release, "vramrun [OPTION]... --batch FILE [ARG]...", "[VRAMRUN_MEM]", "One of bash, zsh, fish."}
 	for _, group := range cli.Groups {
 		for _, e := range group.Options {
 			want = append(want, strings.TrimSpace(strings.Join(e.Spellings(), ", ")+" "+e.Argument())+" "+sentence(e.Help))
