@@ -3,9 +3,12 @@ package script
 import (
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
+	"time"
 
+	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
 
 	"vramrun/internal/batch/journal"
@@ -17,6 +20,12 @@ import (
 // Such a line may have several commands, and leaves out the housekeeping of its turn. Steps are matched to them by their words.
 type legacy struct {
 	lines []*legacyLine
+	// began is when that run did. It is zero for a list, whose lines had no exports or directory from others.
+	began time.Time
+	// ordered is set if the script has a & or a wait. Without one, release 0.1.0 ran its jobs at once, so none built on another.
+	ordered bool
+	// edited is set if the script's file is newer than that run.
+	edited bool
 	// latest is the job that was matched last. Strays is set once a job has matched none.
 	latest *legacyLine
 	strays bool
@@ -27,43 +36,84 @@ type legacyLine struct {
 	journal.Listed
 	last journal.Record
 	// calls are its commands that no step has matched yet, each with its assignments.
-	calls   []command
-	several bool
-	matched bool
+	calls []command
+	// several is set if it has more than one job, and loops if a loop of its own repeats its commands.
+	several, loops bool
+	// differs is set if its job now has another directory or other exports.
+	matched, differs bool
 }
 
 func (l *legacyLine) succeeded() bool { return l.last.Status == journal.Succeeded }
 
+func (l *legacyLine) isWithSlurm() bool { return l.last.Array != "" && l.last.Event != journal.End }
+
 func newLegacy(h journal.History) *legacy {
 	old := &legacy{uses: map[string]int{}}
+	if h.Begin.Script {
+		old.began = h.Begin.Time
+	}
+	migrated := map[string]bool{}
+	for _, record := range h.Steps {
+		for _, job := range record.Step.Jobs {
+			migrated[job.Key] = true
+		}
+	}
 	for _, listed := range h.Planned {
 		l := &legacyLine{Listed: listed, last: h.Last[listed.Key]}
-		file, err := shell.Parse(syntax.NewParser(), listed.Command)
-		if old.lines = append(old.lines, l); err != nil {
-			continue
+		if l.readCalls(); migrated[l.Key] && !l.several {
+			l.calls = nil // its step has it, and no other may
 		}
-		works := 0
-		for stmt := range shell.NodesOf[*syntax.Stmt](file) {
-			call, _ := stmt.Cmd.(*syntax.CallExpr)
-			if call == nil || len(call.Args) == 0 {
-				continue
-			}
-			var c command
-			for _, assign := range call.Assigns {
-				if assign.Value != nil && isSteady(assign.Name.Value) {
-					c.assignments = append(c.assignments, assign.Name.Value+"="+legacyWord(assign.Value))
-				}
-			}
-			for _, word := range programWords(stmt) {
-				c.words = append(c.words, legacyWord(word))
-			}
-			if l.calls = append(l.calls, c); shell.RoleOf(c.words) == shell.Work {
-				works++
-			}
-		}
-		l.several = works > 1
+		old.lines = append(old.lines, l)
 	}
 	return old
+}
+
+// readScript notes what the journal does not tell of the script.
+func (old *legacy) readScript(name, text string) {
+	if len(old.lines) == 0 {
+		return
+	}
+	if info, err := os.Stat(name); err == nil && !old.began.IsZero() {
+		old.edited = info.ModTime().After(old.began)
+	}
+	if file, err := shell.Parse(syntax.NewParser(), text); err == nil {
+		for stmt := range shell.NodesOf[*syntax.Stmt](file) {
+			old.ordered = old.ordered || stmt.Background || nameOf(stmt) == "wait"
+		}
+	}
+}
+
+// readCalls finds none in a command that it can't parse.
+func (l *legacyLine) readCalls() {
+	file, err := shell.Parse(syntax.NewParser(), l.Command)
+	if err != nil {
+		return
+	}
+	works := 0
+	for stmt := range shell.NodesOf[*syntax.Stmt](file) {
+		call, _ := stmt.Cmd.(*syntax.CallExpr)
+		if call == nil || len(call.Args) == 0 {
+			continue
+		}
+		var c command
+		for _, assign := range call.Assigns {
+			if assign.Value != nil && isSteady(assign.Name.Value) {
+				c.assignments = append(c.assignments, assign.Name.Value+"="+legacyWord(assign.Value))
+			}
+		}
+		for _, word := range programWords(stmt) {
+			braced := *word
+			syntax.SplitBraces(&braced)
+			for _, word := range expand.Braces(&braced) {
+				c.words = append(c.words, legacyWord(word))
+			}
+		}
+		if l.calls = append(l.calls, c); shell.RoleOf(c.words) == shell.Work {
+			works++
+		}
+	}
+	l.loops = shell.Has[*syntax.ForClause](file) || shell.Has[*syntax.WhileClause](file)
+	l.several = works > 1 || l.loops
 }
 
 // legacyWord is opaque where the line had left it to the shell.
@@ -83,15 +133,64 @@ func (c command) matches(old command) bool {
 		})
 }
 
-// take finds the first line with this command.
-func (old *legacy) take(c command, values string) *legacyLine {
+// take finds the first line with this command of the unit's. A line with a loop is known by its number too, and matches every turn.
+func (old *legacy) take(u *unit, c command) *legacyLine {
 	for _, l := range old.lines {
-		if at := slices.IndexFunc(l.calls, c.matches); at >= 0 && (l.Values == values || l.Values == "") {
-			l.calls, l.matched = slices.Delete(l.calls, at, at+1), true
-			return l
+		at := slices.IndexFunc(l.calls, c.matches)
+		if at < 0 || l.Values != "" && !strings.HasPrefix(u.shownValues()+" ", l.Values+" ") || l.loops && len(u.values) > 0 && l.Values == "" && l.Line != u.shownLine() {
+			continue
 		}
+		if l.matched = true; !l.loops || len(u.values) == 0 {
+			l.calls = slices.Delete(l.calls, at, at+1)
+		}
+		return l
 	}
 	return nil
+}
+
+// mostExports bounds the search of hasKeyOf.
+const mostExports = 12
+
+// hasKeyOf reports whether release 0.1.0 would have given the unit's job the line's key. A listing has no directory
+// and no exports, so only the key shows a change in those. That release left out some exports, so every choice of them is tried.
+func (l *legacyLine) hasKeyOf(u *unit) bool {
+	fields := strings.Split(u.identity, "\x00")
+	text, exports := l.Command, strings.Split(fields[len(fields)-1], "\n")[1:]
+	if dir := fields[0]; dir != "." {
+		text += "\ncd " + dir
+	} else if len(exports) == 0 {
+		return true
+	}
+	if l.several || len(exports) > mostExports || strings.ContainsAny(l.Command, "$`") || strings.Contains(l.Command, "<<") {
+		return true // its key has more than can be worked out
+	}
+	for choice := range 1 << len(exports) {
+		key := text
+		for i, entry := range exports {
+			if choice&(1<<i) != 0 {
+				key += "\n" + entry
+			}
+		}
+		if strings.HasPrefix(l.Key, legacyDigest(key+u.legacyValues())) {
+			return true
+		}
+	}
+	return false
+}
+
+// legacyValues are those of the unit's loops, as release 0.1.0 put them in a key.
+func (u *unit) legacyValues() (text string) {
+	for _, v := range u.values {
+		if !v.index {
+			text += "\n" + v.name + "=" + v.value
+		}
+	}
+	return text
+}
+
+func legacyDigest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("%x", sum[:12])
 }
 
 // stepFor is what the journal would have had for the unit, or nil.
@@ -100,20 +199,25 @@ func (old *legacy) stepFor(u *unit) *pastStep {
 		return nil
 	}
 	e := &pastStep{Step: journal.Step{Key: u.step.Key, Values: u.step.Values, Status: []int{0, 0}}}
+	if !old.ordered {
+		e.Began = u.step.Began // so that what has run again in this run does not make it stale
+	}
 	var listed *legacyLine
 	for i, c := range u.commands {
-		l := old.take(c, u.shownValues())
+		l := old.take(u, c)
 		if c.kind != "program" || shell.RoleOf(c.words) != shell.Work {
 			if listed == nil {
 				listed = l
 			}
 			continue
 		}
-		if old.latest, old.strays = l, old.strays || l == nil; l == nil || !l.succeeded() && (l.last.Array == "" || l.last.Event == journal.End) {
+		// A failed line's job keeps its key, and so its count of attempts and what it has outgrown, unless others share that.
+		if old.latest, old.strays = l, old.strays || l == nil; l == nil || l.several && !l.succeeded() && !l.isWithSlurm() {
 			return nil
 		}
-		job := journal.StepJob{Listed: l.Listed, Stage: u.stageKey(i), Program: shell.ProgramOf(c.words)}
-		job.Command = u.show(i, c.words, c.assignments)
+		l.differs = old.edited && !l.hasKeyOf(u)
+		job := journal.StepJob{Listed: l.Listed, Stage: u.stageKey(i), Program: shell.ProgramOf(c.words), Began: e.Began}
+		job.Command, job.Values = u.show(i, c.words, c.assignments), u.shownValues()
 		e.Jobs = append(e.Jobs, job)
 	}
 	if e.Jobs != nil {
@@ -128,6 +232,10 @@ func (old *legacy) stepFor(u *unit) *pastStep {
 	if listed == nil || !listed.succeeded() && (!listed.Chore || listed.last.Event != journal.End || !old.hasFinished()) || u.runs(" mkdir ") && shell.AnyAmong(" -p ", u.commands[0].words) {
 		return nil
 	}
+	// What it reads, a job that runs again may change. What it removes, it must not remove twice.
+	if !u.runs(" rm mv ") {
+		e.Files, e.Began = u.step.Files, time.Time{}
+	}
 	return e
 }
 
@@ -138,8 +246,8 @@ func (old *legacy) hasFinished() bool {
 // unmatched is a job that has finished or is with Slurm, and that the script may be about to run again. With cut, the script has not shown all of its own.
 func (old *legacy) unmatched(cut bool) string {
 	for _, l := range old.lines {
-		pending := l.last.Array != "" && l.last.Event != journal.End
-		if !l.Chore && (l.succeeded() || pending) && !l.matched && (old.strays || cut) || pending && l.several {
+		pending := l.isWithSlurm()
+		if !l.Chore && (l.succeeded() || pending) && (l.differs || !l.matched && (old.strays || cut)) || pending && l.several {
 			return l.Command
 		}
 	}
@@ -156,13 +264,8 @@ func (old *legacy) value(u *unit, values map[string]string) (string, bool) {
 		}
 		what += "\n" + strings.Join(quoted, " ")
 	}
-	for _, v := range u.values {
-		if !v.index {
-			what += "\n" + v.name + "=" + v.value
-		}
-	}
-	sum := sha256.Sum256([]byte(what))
+	what += u.legacyValues()
 	old.uses[what]++
-	value, found := values[fmt.Sprintf("%x-%d", sum[:12], old.uses[what])]
+	value, found := values[fmt.Sprint(legacyDigest(what), "-", old.uses[what])]
 	return value, found
 }
