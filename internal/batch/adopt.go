@@ -11,6 +11,7 @@ import (
 	"vramrun/internal/batch/link"
 	"vramrun/internal/batch/plan"
 	"vramrun/internal/batch/slurm"
+	"vramrun/internal/voice"
 )
 
 // stray is a task that an earlier run left with Slurm, until its line claims it.
@@ -83,13 +84,28 @@ func (c *cluster) disownRest(ctx context.Context) {
 	}
 }
 
+// leaveRest is for when the batch ends before the script has come to every task.
+func (c *cluster) leaveRest() {
+	c.logs.submitted = nil
+	for _, s := range c.unclaimed {
+		c.logs.submitted = append(c.logs.submitted, s.record)
+	}
+	if len(c.unclaimed) > 0 {
+		c.voice.Announce("leaving %s of the earlier run with Slurm, which %s did not reach; --resume picks them up", voice.Count(len(c.unclaimed), "job"), c.fileName())
+	}
+}
+
 // disown ends the tasks whose lines have left the file. One that has succeeded is recorded, in case its line comes back.
 func (c *cluster) disown(ctx context.Context, a *array, strays []*task) {
 	states, unknown := c.slurm.States(ctx, a.id)
 	for _, t := range strays {
 		state := a.recall(t, states[t.record.Task])
 		if unknown != nil || !state.Ended() {
-			c.voice.Announce("cancelling what was line %s, which is no longer in %s", lineID(t.record.Line, t.record.Turn), c.fileName())
+			if id := lineID(t.record.Line, t.record.Turn); c.interrupted != 0 {
+				c.voice.Say("cancelling line %s of the earlier run", id)
+			} else {
+				c.voice.Announce("cancelling what was line %s, which is no longer in %s", id, c.fileName())
+			}
 			if err := c.slurm.CancelTask(a.id, t.record.Task); err != nil {
 				c.voice.Announce("warning: it may still run: %v", err)
 			}

@@ -123,7 +123,8 @@ func (c *cluster) run() {
 		}
 		idle := len(c.arrays) == 0 && (c.closed() || len(c.queue) == 0)
 		scriptRuns := c.script.runs(idle)
-		if !scriptRuns {
+		// A script that has failed, as for a missing argument, has not shown that its tasks are no longer wanted.
+		if !scriptRuns && (c.script == nil || c.script.status.Code == 0 || c.interrupted != 0) {
 			c.disownRest(ctx)
 		}
 		if len(c.arrays) > 0 || (scriptRuns || c.choresLeft()) && time.Since(c.began) > slowestRelease {
@@ -178,6 +179,7 @@ func (c *cluster) leave() {
 			t.line.leftWithSlurm = true
 		}
 	}
+	c.leaveRest()
 }
 
 // untilSignal returns a context that the first signal to stop ends. From then on, c.signals has neither warnings nor echoes.

@@ -30,7 +30,7 @@ type logs struct {
 	journal      *journal.Writer
 	// lock is shared with whatever the batch starts, so it is free only when they are all gone.
 	lock *os.File
-	// submitted are the tasks that an earlier run left with Slurm.
+	// submitted are the tasks that an earlier run left with Slurm. At the end, they are those that no line has claimed.
 	submitted []journal.Record
 	// listing is the one that the journal has already, until this run has begun.
 	listing []journal.Listed

@@ -50,6 +50,9 @@ func (d *logs) discardSetup(attempt string) { _ = os.Remove(d.path(setupDir, att
 // removeSetups spares those of the tasks that are left with Slurm. It also takes what a killed run left.
 func (b *batch) removeSetups() {
 	var needed []string
+	for _, record := range b.logs.submitted {
+		needed = append(needed, record.Log)
+	}
 	for _, l := range b.lines {
 		if l.leftWithSlurm {
 			needed = append(needed, l.last.Log)
