@@ -67,6 +67,8 @@ type attempt struct {
 	stalled bool
 	// gone is set once its process has ended, and all of its messages have been heard.
 	gone bool
+	// inFull is set if its peak was measured in full.
+	inFull bool
 }
 
 // news with no stage is an attempt's last.

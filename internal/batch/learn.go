@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"fmt"
 	"os"
 
 	"vramrun/internal/batch/journal"
@@ -11,7 +12,7 @@ import (
 
 // sizes is what -m auto has learnt from the batch's own lines.
 type sizes struct {
-	of map[likeness]*lesson
+	of map[string]*lesson
 	// wanted is set if any line that is to run has -m auto.
 	wanted bool
 	// saidWhole is set once the batch has said that unmeasured lines take whole GPUs.
@@ -20,6 +21,8 @@ type sizes struct {
 
 // lesson is for the lines that are like one another.
 type lesson struct {
+	// likeness is theirs, as the journal has it.
+	likeness string
 	// peak is their highest. As in a history, it says nothing until one has been measured in full.
 	peak     int64
 	complete bool
@@ -37,13 +40,16 @@ func (s *lesson) booking() int64 {
 
 func (s *sizes) lessonOf(l *line) *lesson {
 	if l.lesson == nil {
-		key := likenessOf(l)
-		if s.of[key] == nil {
-			s.of[key] = &lesson{}
-		}
-		l.lesson = s.of[key]
+		l.lesson = s.lessonFor(fmt.Sprintf("%.12x", likenessOf(l)))
 	}
 	return l.lesson
+}
+
+func (s *sizes) lessonFor(likeness string) *lesson {
+	if s.of[likeness] == nil {
+		s.of[likeness] = &lesson{likeness: likeness}
+	}
+	return s.of[likeness]
 }
 
 // historyKey is "" for a line that its command stands for.
@@ -67,7 +73,16 @@ func (b *batch) ownPeak(l *line) int64 {
 
 // recallSizes learns from the lines that succeeded earlier. Only the history knows whether the largest of a kind was measured in full.
 func (r *local) recallSizes() {
-	r.sizes.of = map[likeness]*lesson{}
+	r.sizes.of = map[string]*lesson{}
+	if r.script != nil {
+		// A finished job is skipped before its words are known in full, so its record says what it is like.
+		for _, record := range r.script.History.Last {
+			if record.Likeness != "" {
+				s := r.sizes.lessonFor(record.Likeness)
+				s.peak, s.complete = max(s.peak, highestPeak(record.Job)), s.complete || record.InFull
+			}
+		}
+	}
 	largest := map[*lesson]*line{}
 	for _, l := range r.lines {
 		if r.sizes.wanted = r.sizes.wanted || l.request.auto && !l.earlier; l.request.auto && l.status() == journal.Succeeded {
@@ -90,6 +105,7 @@ func (r *local) learn(a *attempt, inFull bool) {
 	if peak := highestPeak(a.job); (r.sizes.wanted || r.isScript) && peak > 0 {
 		s := r.sizes.lessonOf(a.line)
 		s.peak, s.complete = max(s.peak, peak), s.complete || inFull
+		a.inFull = inFull
 	}
 }
 

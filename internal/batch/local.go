@@ -298,6 +298,9 @@ func (r *local) settle(a *attempt) {
 		r.stopOrphans(a)
 	}
 	end := r.result(a)
+	if r.isScript && l.lesson != nil {
+		end.Likeness, end.InFull = l.lesson.likeness, a.inFull
+	}
 	switch fault := r.faultOf(a, end); {
 	case end.Status == journal.Cancelled && !r.cancelled:
 		r.ended(l, end)
