@@ -207,6 +207,9 @@ func (s *bash) Add(j *script.Job) {
 	s.lines, s.progress.total = append(s.lines, l), s.progress.total+1
 	if !j.Earlier {
 		l.request = s.requestOf(l)
+		for _, warning := range l.warnings() {
+			s.Warn(warning)
+		}
 	}
 	fault := cmp.Or(j.Fault, l.request.invalid, l.request.unfit)
 	if !s.options.DryRun {
@@ -229,9 +232,6 @@ func (s *bash) Add(j *script.Job) {
 		j.Once, j.Status = true, cmp.Or(j.Status, job.ExitError)
 		s.ended(l, journal.Record{Status: journal.Failed, Reason: "could not start"})
 		return
-	}
-	if l.request.unlimited != nil {
-		s.Warn(plan.Problem{Number: l.Number, Err: l.request.unlimited})
 	}
 	s.resumeLine(l)
 	s.gate.held = append(s.gate.held, l)
