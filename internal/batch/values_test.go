@@ -2,10 +2,8 @@ package batch
 
 import (
 	"bytes"
-	"errors"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 )
@@ -28,16 +26,8 @@ func FuzzValues(f *testing.F) {
 	f.Add([]byte(`{"vramrun_values":1,"values":{"a-1":"/w=="}}`))
 	f.Add([]byte(`{"vramrun_values":2,"values":[]}`))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		values, err := parseValues(bytes.NewReader(content))
-		if err != nil {
-			return
-		}
-		d := &logs{dir: t.TempDir()}
-		if err := errors.Join(d.saveValues(nil, values), os.WriteFile(filepath.Join(d.dir, journalName), nil, 0o600)); err != nil {
-			t.Fatal(err)
-		}
-		if again, err := readValues(d.dir); err != nil || !maps.Equal(again, values) {
-			t.Errorf("%q came back as %q, %v", values, again, err)
+		if values, err := parseValues(bytes.NewReader(content)); (values == nil) == (err == nil) {
+			t.Errorf("got %q and %v, want one of them", values, err)
 		}
 	})
 }

@@ -11,7 +11,9 @@ import (
 func TestBatchLosesNoChoreToALimitOnProcesses(t *testing.T) {
 	t.Parallel()
 	m := simtest.New(t, "gpu")
-	writeLines(t, m, "for i in {1..16}; do", "(sleep 0.2; mkdir d$i; echo $i >>ran) &", "done", "wait", "gpujob touch last")
+	writeFile(t, m, "mkdir", "#!/bin/sh\necho $1 >>ran; exec sleep 0.2\n", 0o755)
+	m.Setenv("PATH", m.Dir+":"+strings.TrimPrefix(m.Env()[0], "PATH="))
+	writeJobs(t, m, 16, "mkdir d%d")
 	cmd := as(t, m, uint32(30_000_000+os.Getpid()), "prlimit", "--nproc=70", "vramrun", "--batch", "jobs.txt")
 	cmd.Env = append(cmd.Env, "VRAMRUN_PAUSE_TIMEOUT=0.1s") // a wait for the batch's own chores is no fault
 	said := begin(t, cmd).mustSucceed(t)

@@ -76,7 +76,14 @@ func expectSecretsKept(t *testing.T, m *simtest.Machine, lines []string, launche
 	if shown := commandLinesWith(t, m, hidden); len(shown) > 0 {
 		t.Errorf("ps shows %q", shown)
 	}
-	if shown := commandLinesWith(t, m, argument); len(shown) != 1 || !strings.HasPrefix(shown[0], "gpujob ") {
+	// In a script, a vramrun stands in for the program. It has that program's words, and no more.
+	shown := commandLinesWith(t, m, argument)
+	for i := range shown {
+		if _, words, standsIn := strings.Cut(shown[i], "/exe --script-hook 0 "); standsIn {
+			shown[i] = words
+		}
+	}
+	if len(slices.Compact(shown)) != 1 || !strings.HasPrefix(shown[0], "gpujob ") {
 		t.Errorf("ps shows %q, want the program alone", shown)
 	}
 	if m.Touch("go"); strings.Contains(text, "chore.pipe") {
@@ -151,7 +158,7 @@ func TestResumingClosesAnOpenLogsDirectory(t *testing.T) {
 	m.AwaitFile("jobs.txt.logs/first.json")
 	// These are the modes that release 0.1.0 gave, and the files that it left when it was killed.
 	script := `cd jobs.txt.logs; mkdir -p .results slurm/abc; cp journal .results/0009.log; cp journal slurm/abc/0.ended; touch slurm/abc/id
-		cp journal .lines; cp journal .lines.new; echo mine >2024.log; cp 0003.log ../linked; ln -s ../linked link; chmod -R go+rX . ../vramrun-*.log; chmod 644 ../linked`
+		cp journal .lines; cp journal .lines.new; cp journal .values; cp 0003.log chores.log; echo mine >2024.log; cp 0003.log ../linked; ln -s ../linked link; chmod -R go+rX . ../vramrun-*.log; chmod 644 ../linked`
 	begin(t, withUmask(m, "sh", "-c", script)).mustSucceed(t)
 	if files := readableFiles(t, m, hidden); len(files) < 13 {
 		t.Fatalf("only %v were open to begin with", files)

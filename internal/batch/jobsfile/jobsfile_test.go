@@ -25,7 +25,7 @@ func mustRead(t *testing.T, text string) File {
 	return file
 }
 
-const sample = "#!/bin/bash\n\n# données 数据 \\\npython a.py --tag é世😀 # why \\\nvramrun -m 2G \\\n  python b.py 'x # y' \\\n  --last\n"
+const sample = "# a list\n\n# données 数据 \\\npython a.py --tag é世😀 # why \\\nvramrun -m 2G \\\n  python b.py 'x # y' \\\n  --last\n"
 
 func asUTF16(text string, order binary.AppendByteOrder) string {
 	var out []byte
@@ -124,16 +124,45 @@ var dependent = []string{
 
 func TestALineThatDependsOnOthersMakesAScript(t *testing.T) {
 	for _, text := range dependent {
-		// The tests' shell has no bash to unroll it with, so nothing runs.
-		if file, _ := Read(strings.NewReader("ok\n"+text+"\n"), bash); !file.IsScript || len(file.Problems) > 0 {
+		if file, _ := Read(strings.NewReader("ok\n"+text+"\n"), bash); file.Script == "" || len(file.Problems) > 0 {
 			t.Errorf("%q gives %+v", text, file)
+		}
+	}
+}
+
+func TestANameOrAShebangMakesAScript(t *testing.T) {
+	for _, c := range []struct {
+		path, text string
+		script     bool
+	}{
+		{"run.sh", "x\ny\n", true}, {"run.bash", "x\ny\n", true}, {"jobs", "#!/usr/bin/env bash\nx\n", true},
+		{"jobs.txt", "x\ny\n", false}, {"a.sh/jobs", "# note\n#!/bin/sh\nx\n", false}, {"-", "x\nwait\ny\n", false},
+	} {
+		shell := bash
+		shell.Path = c.path
+		file, err := Read(strings.NewReader(c.text), shell)
+		if err != nil || file.Problems != nil || (file.Script == c.text) != c.script || (file.Lines == nil) != c.script {
+			t.Errorf("%s with %q gives %+v and %v", c.path, c.text, file, err)
+		}
+	}
+	if file := mustRead(t, "#!/usr/bin/python3\nx\n"); !strings.Contains(fmt.Sprint(file.Problems), "names no shell") {
+		t.Errorf("a Python file gives %+v", file)
+	}
+}
+
+func TestEverySavedFormGivesTheSameScript(t *testing.T) {
+	shell := bash
+	shell.Path = "run.sh"
+	for _, form := range []string{"CRLF", "CR", "BOM", "no final newline", "Ctrl-Z", "UTF-16LE", "UTF-16BE"} {
+		if file, err := Read(strings.NewReader(savedForms()[form]), shell); err != nil || file.Problems != nil || file.Script != sample {
+			t.Errorf("%s gives %+v and %v", form, file, err)
 		}
 	}
 }
 
 func TestWithoutBashAScriptIsRefused(t *testing.T) {
 	file, err := Read(strings.NewReader("ok\ncd runs\n"), Shell{POSIX: true, Lookup: bash.Lookup})
-	if err != nil || fmt.Sprint(file.Problems) != "[line 2: with this line the file is a script, which needs bash]" {
+	if err != nil || fmt.Sprint(file.Problems) != "[line 2: the file is a script, which needs bash]" {
 		t.Errorf("got %v and %v", file.Problems, err)
 	}
 }
@@ -151,8 +180,8 @@ var misread = map[string]string{
 func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
 	for text, want := range misread {
 		for _, first := range []string{"ok", "a=1"} {
-			if first != "ok" && (strings.HasPrefix(text, "vramrun") || strings.HasSuffix(text, `\`)) {
-				continue // a script's options are known only once it is unrolled, and it may end in a backslash
+			if first != "ok" && (strings.HasPrefix(text, "vramrun") || strings.HasSuffix(text, `\`) || want == "not valid UTF-8") {
+				continue // a script's options are known only when it runs, and bash takes a last backslash and any bytes
 			}
 			file := mustRead(t, first+"\n"+text+"\n")
 			if len(file.Problems) == 0 || file.Problems[0].Number != 2 || !strings.Contains(file.Problems[0].Err.Error(), want) {
@@ -185,13 +214,11 @@ func TestALateVramrunAndADirectiveAreNoted(t *testing.T) {
 }
 
 func TestALoopOnOneLineStaysOneJobUntilTheHintIsFollowed(t *testing.T) {
-	shell := bash
-	shell.Bash = "/bin/bash"
 	for _, text := range []string{"for s in 1 2; do x $s; done", "cd . && for s in 1 2; do x $s; done"} {
 		if file := mustRead(t, text); len(file.Lines) != 1 || !strings.Contains(fmt.Sprint(file.Warnings), "put its `done` on a line of its own") {
 			t.Errorf("%q gives %+v", text, file)
 		}
-		if file, err := Read(strings.NewReader(strings.Replace(text, "done", "\ndone", 1)), shell); len(file.Lines) != 2 || file.Warnings != nil {
+		if file, err := Read(strings.NewReader(strings.Replace(text, "done", "\ndone", 1)), bash); file.Script == "" || file.Warnings != nil {
 			t.Errorf("%q on two lines gives %+v and %v", text, file, err)
 		}
 	}
@@ -202,10 +229,8 @@ func TestAListThatSharesAVariableIsToldHowToBeAScript(t *testing.T) {
 	if file := mustRead(t, text); len(file.Warnings) != 1 || file.Warnings[0].Number != 3 || !strings.Contains(voice.HintOf(file.Warnings[0].Err), "`A=${A-}`") {
 		t.Errorf("got %v", file.Warnings)
 	}
-	shell := bash
-	shell.Bash = "/bin/bash"
-	if file, err := Read(strings.NewReader("A=${A-}\n"+text), shell); len(file.Lines) != 3 || file.Lines[2].Text != "z 2" {
-		t.Errorf("with the hint followed, got %+v and %v", file, err)
+	if file := mustRead(t, "A=${A-}\n"+text); file.Script == "" || file.Warnings != nil {
+		t.Errorf("with the hint followed, got %+v", file)
 	}
 }
 
@@ -248,7 +273,6 @@ func FuzzRead(f *testing.F) {
 	for _, text := range dependent {
 		f.Add(text)
 	}
-	// With no bash named, a script is parsed and nothing of it runs.
 	f.Fuzz(func(t *testing.T, text string) {
 		file, err := Read(strings.NewReader(text), bash)
 		if err != nil || len(file.Problems) > 0 {
