@@ -104,8 +104,10 @@ func (l *legacyLine) readCalls() {
 		for _, word := range programWords(stmt) {
 			braced := *word
 			syntax.SplitBraces(&braced)
-			for _, word := range expand.Braces(&braced) {
-				c.words = append(c.words, legacyWord(word))
+			for word, err := range expand.BracesSeq(nil, &braced) {
+				if err == nil { // with too many words, it matches no step
+					c.words = append(c.words, legacyWord(word))
+				}
 			}
 		}
 		if l.calls = append(l.calls, c); shell.RoleOf(c.words) == shell.Work {
