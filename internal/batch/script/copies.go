@@ -50,6 +50,10 @@ func (r *rewriter) copies(s *site, stmt *syntax.Stmt) (code, effects string) {
 				}
 			}
 		}
+		// A redirection, or a pipeline, is expanded in another process.
+		if len(s.stages) == 1 {
+			effects = c.effects
+		}
 		for _, redirect := range stage.Redirs {
 			if redirect.Hdoc != nil {
 				c.opaque(redirect.Hdoc)
@@ -60,9 +64,9 @@ func (r *rewriter) copies(s *site, stmt *syntax.Stmt) (code, effects string) {
 		}
 	}
 	if words := programWords(stmt); r.readsLast && words != nil && c.isSafe(words[len(words)-1]) {
-		c.effects += c.words(words[len(words)-1:]) // for $_
+		effects += c.words(words[len(words)-1:]) // for $_
 	}
-	return code + section("values", valuesOf(c.reads)), c.effects
+	return code + section("values", valuesOf(c.reads)), effects
 }
 
 // testedWords are the operands of [[ ]], apart from patterns.
@@ -170,7 +174,7 @@ func (r *rewriter) keepValue(stmt *syntax.Stmt, c context) {
 		code += fmt.Sprintf(`__vr_args=(); %s%s__vr_tell value %d %s "$%[4]s" "${__vr_args[@]}"; `, loopValues(c.loops), section("values", valuesOf(reads)), s.number, assign.Name.Value)
 	}
 	if code != "" && !stmt.Negated {
-		r.edits.Insert(shell.StartOf(stmt), "{ ")
+		r.edits.Insert(shell.StartOf(stmt), " { ")
 		r.edits.Insert(shell.EndOf(stmt), "; { __vr_was=$? __vr_flags=; "+code+"__vr_go && :; } 2>/dev/null; }")
 	}
 }
@@ -198,7 +202,7 @@ func (r *rewriter) disarm(stmt *syntax.Stmt, c context) {
 		})
 	}
 	if looksAtFiles && !stmt.Negated && !stmt.Background && r.kindOf(stmt, c) == plain {
-		r.edits.Insert(shell.StartOf(stmt), fmt.Sprintf("{ __vr_tell look %d && :; ", r.newSite(stmt, looks, c).number))
+		r.edits.Insert(shell.StartOf(stmt), fmt.Sprintf(" { __vr_tell look %d && :; ", r.newSite(stmt, looks, c).number))
 		r.edits.Insert(shell.EndOf(stmt), "; }")
 	}
 }

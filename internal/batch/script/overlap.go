@@ -34,7 +34,9 @@ func (r *rewriter) turnsOverlap(loop *syntax.Stmt, body []*syntax.Stmt, c contex
 // neighbours counts the leading statements that are to run side by side, with any echo between them.
 func (r *rewriter) neighbours(stmts []*syntax.Stmt, c context) (n int) {
 	program := r.programOf(stmts[0])
-	if program == "" || c.capture != "" || c.tested || r.hinted && !r.Parallel {
+	// The commands of one turn are stages, as in `main.py --train $x` and `main.py --test $x`.
+	isTurn := len(c.loops) > 0 || c.takesArguments
+	if program == "" || isTurn || c.capture != "" || c.tested || r.hinted && !r.Parallel {
 		return 0
 	}
 	var commands []*syntax.Stmt
@@ -107,7 +109,7 @@ func (r *rewriter) overlapTurns(loop *syntax.Stmt, body []*syntax.Stmt, c contex
 		do, done = cmd.DoPos, cmd.DonePos
 	}
 	s := r.newSite(loop, turns, c)
-	r.edits.Insert(shell.StartOf(loop.Cmd), "{ "+beginTurns)
+	r.edits.Insert(shell.StartOf(loop.Cmd), " {"+beginTurns)
 	r.edits.Insert(int(do.Offset())+len("do"), " "+r.beginTurn(s)+"for __vr_once in 1; do") // for continue
 	r.list(body, c)
 	r.edits.Insert(int(done.Offset()), "done; "+r.endTurn(s)+"; ")
@@ -130,7 +132,7 @@ func (r *rewriter) overlapNeighbours(stmts []*syntax.Stmt, c context) {
 }
 
 const (
-	beginTurns = "{ __vr_turns=() __vr_left=; } 2>/dev/null; "
+	beginTurns = " { __vr_turns=() __vr_left=; } 2>/dev/null; "
 	joinTurns  = "{ __vr_join && :; } 2>/dev/null"
 )
 

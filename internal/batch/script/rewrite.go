@@ -36,6 +36,11 @@ func (s *Session) rewrite(text, name string, c context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	for function := range shell.NodesOf[*syntax.FuncDecl](file) {
+		if function.Name == nil {
+			return "", fmt.Errorf("line %d: a function needs a name", function.Pos().Line())
+		}
+	}
 	reads := shell.Reads(file)
 	r := &rewriter{Session: s, text: text, file: file, readsPipeStatus: slices.Contains(reads, "PIPESTATUS"), readsLast: slices.Contains(reads, "_")}
 	if name != "" && slices.Contains(reads, "BASH_SOURCE") {
@@ -56,6 +61,7 @@ func (r *rewriter) learn() {
 		switch node := node.(type) {
 		case *syntax.FuncDecl:
 			r.functions[node.Name.Value] = node.Body
+			r.definitions["BASH_FUNC_"+node.Name.Value+"%%"] = "() { " + shell.Cut(r.text, node.Body) + "\n}"
 		case *syntax.Assign:
 			if node.Name != nil {
 				r.own = append(r.own, node.Name.Value)
@@ -231,7 +237,7 @@ func (r *rewriter) inside(stmt *syntax.Stmt, c context, s *site) {
 	case *syntax.Subshell:
 		r.list(cmd.Stmts, c)
 	case *syntax.FuncDecl:
-		r.statement(cmd.Body, context{main: c.main, repeats: true})
+		r.statement(cmd.Body, context{main: c.main, repeats: true, takesArguments: shell.AnyAmong(" 1 @ * ", shell.Reads(cmd))})
 	case *syntax.TimeClause:
 		if cmd.Stmt != nil {
 			r.statement(cmd.Stmt, c)
