@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	"vramrun/internal/batch/jobsfile"
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/plan"
-	"vramrun/internal/batch/shell"
 	"vramrun/internal/cli"
 	"vramrun/internal/voice"
 	"vramrun/launch"
@@ -73,8 +71,9 @@ func (b *batch) plan(usage error) error {
 	}
 	b.lines, b.progress = lines, newProgress(lines)
 	for _, l := range b.pending() {
-		b.resumeLine(l)
-		file.Warnings = append(file.Warnings, l.warnings()...)
+		if b.resumeLine(l); l.request.unlimited != nil {
+			file.Warnings = append(file.Warnings, plan.Problem{Number: l.Number, Err: l.request.unlimited})
+		}
 	}
 	if b.warn(file.Warnings); !file.Ordered && b.options.Batch.Jobs != 1 {
 		b.sayUnordered()
@@ -92,34 +91,6 @@ func (b *batch) warn(problems []plan.Problem) {
 			}
 		}
 	}
-}
-
-// warnings are for a line that is to run.
-func (l *line) warnings() (problems []plan.Problem) {
-	if l.request.unlimited != nil {
-		problems = append(problems, plan.Problem{Number: l.Number, Err: l.request.unlimited})
-	}
-	for _, command := range l.Commands {
-		if word := containerPool(command); word != "" {
-			problems = append(problems, plan.Problem{Number: l.Number, Err: voice.WithHint(fmt.Errorf("`%s` would move the command off its booked GPU", word),
-				"remove that option; to keep to those GPUs, put `%s` before the command", word)})
-		}
-	}
-	return problems
-}
-
-// containerPool is the assignment with which an --env of Apptainer's or Singularity's names GPUs, or "".
-func containerPool(command []string) string {
-	inContainer := false
-	for i, word := range command {
-		inContainer = inContainer || shell.Among(" apptainer singularity ", path.Base(word))
-		word, isJoined := strings.CutPrefix(word, "--env=")
-		pool, found := strings.CutPrefix(word, poolVariable+"=")
-		if inContainer && found && pool != "" && strings.Trim(pool, "0123456789,") == "" && (isJoined || command[i-1] == "--env") {
-			return word
-		}
-	}
-	return ""
 }
 
 // sayUnordered is for a list whose lines run different programs, which may be stages. A sweep's lines all run the same.

@@ -213,9 +213,8 @@ func (s *bash) Add(j *script.Job) {
 	l := &line{Line: j.Line, job: j, key: j.ID, place: len(s.lines), earlier: j.Earlier, last: s.History.Last[j.ID], attempts: s.History.Attempts[j.ID], request: &request{}}
 	s.lines, s.progress.total = append(s.lines, l), s.progress.total+1
 	if !j.Earlier {
-		l.request = s.requestOf(l)
-		for _, warning := range l.warnings() {
-			s.Warn(warning)
+		if l.request = s.requestOf(l); l.request.unlimited != nil {
+			s.Warn(plan.Problem{Number: l.Number, Err: l.request.unlimited})
 		}
 	}
 	fault := cmp.Or(j.Fault, l.request.invalid, l.request.unfit)

@@ -162,13 +162,6 @@ func scriptMachine(t *testing.T, text string) (*simtest.Machine, *scripttest.Pla
 	return m, place
 }
 
-func inPlace(m *simtest.Machine, place *scripttest.Place, name string, args ...string) (output string, err error) {
-	cmd := m.Command(name, args...)
-	cmd.Dir, cmd.Env = place.Dir, place.Env
-	content, err := cmd.CombinedOutput()
-	return string(content), err
-}
-
 func isOneGPUOf(pool, seen string) bool {
 	return slices.Contains(strings.Split(strings.Replace(pool, "none", "0,1", 1), ","), seen)
 }

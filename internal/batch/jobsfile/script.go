@@ -40,7 +40,14 @@ func (r *reader) script(text string, number int) File {
 	case len(tree.Stmts) == 0:
 		file.Script = ""
 	default:
-		file.Problems = append(checkBraces(tree), slips(tree, text)...)
+		file.Problems = checkBraces(tree)
+		for _, slip := range slips(tree, text) {
+			if errors.Is(slip.Err, errOption) { // scripts that their authors run have such leftovers
+				file.Warnings = append(file.Warnings, slip)
+			} else {
+				file.Problems = append(file.Problems, slip)
+			}
+		}
 		for word := range shell.NodesOf[*syntax.Word](tree) {
 			if strings.HasSuffix(word.Lit(), `\ `) && strings.TrimLeft(strings.SplitN(file.Script[min(shell.EndOf(word), len(text)):], "\n", 2)[0], " \t") == "" {
 				refuse(int(word.Pos().Line()), errBlankAfterBackslash)

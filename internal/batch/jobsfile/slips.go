@@ -14,6 +14,8 @@ import (
 
 var errNotUTF8 = voice.WithHint(errors.New("the line is not valid UTF-8"), "save the file as UTF-8")
 
+var errOption = errors.New("which looks like an option")
+
 func checkControls(text string) error {
 	if at := strings.IndexFunc(text, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' }); at >= 0 {
 		return voice.WithHint(fmt.Errorf("the line has the control character %U, as text copied from a terminal may", text[at]),
@@ -36,7 +38,7 @@ func slips(file *syntax.File, text string) (problems []plan.Problem) {
 			case escaped && strings.HasPrefix(strings.TrimLeft(after, " \t"), "#"):
 				err = voice.WithHint(errors.New("a comment follows the backslash, so the line does not continue"), "move the comment above the command")
 			case i == 0 && strings.HasPrefix(rest, "-") && beginsLine(text, call):
-				err = voice.WithHint(fmt.Errorf("the command is %q, which looks like an option", text[word.Pos().Offset():word.End().Offset()]),
+				err = voice.WithHint(fmt.Errorf("the command is %q, %w", text[word.Pos().Offset():word.End().Offset()], errOption),
 					"to continue the line before, end that with a backslash; for a line's own options, start it with vramrun")
 			case call.Args[0].Lit() != "echo":
 				err = checkTypography(word)

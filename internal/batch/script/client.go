@@ -129,6 +129,9 @@ func normalize(content []byte) string {
 func (h *hook) program(words []string) launch.Status {
 	words = h.takeEnvironment(words)
 	h.place = h.ask(h.request(append([]string{"program"}, words...)...))
+	if h.place.Appends && path.Base(words[0]) == "tee" {
+		words = slices.Insert(words, 1, "-a")
+	}
 	if last := len(words) - 1; h.place.Merges && path.Base(words[0]) == "cp" {
 		words = slices.Insert(words, 1, "-T")
 	} else if h.place.Merges {

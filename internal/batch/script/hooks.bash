@@ -103,10 +103,11 @@ __vr_tell() {
 	return "$__vr_status"
 }
 
-# __vr_trap lets a trap tidy up while the batch is stopping.
+# __vr_trap lets a trap tidy up while the batch is stopping. If the batch has gone, jobs may still need their files, under Slurm or --resume.
 __vr_trap() {
 	local status=$?
 	export __vr_trapped=1
+	__vr_tell trap
 	return "$status"
 }
 

@@ -75,7 +75,7 @@ func (s *Session) signal(c *client, sig syscall.Signal) {
 
 // program tells a client where its program stands.
 func (s *Session) program(u *unit, r request) reply {
-	answer := reply{Files: s.path(u.stageKey(r.Stage)), Preview: s.Preview, Captured: u.isCaptured(), Remote: s.Remote, Limited: s.setsLimits, Merges: u.merges}
+	answer := reply{Files: s.path(u.stageKey(r.Stage)), Preview: s.Preview, Captured: u.isCaptured(), Remote: s.Remote, Limited: s.setsLimits, Merges: u.merges, Appends: u.step.Appended}
 	if r.Stage < len(u.stages) {
 		answer.Input, answer.Finite = u.stages[r.Stage].input, u.stages[r.Stage].finite
 	}
@@ -118,8 +118,8 @@ func (s *Session) program(u *unit, r request) reply {
 }
 
 func isAt(name string, out stream) bool {
-	real, _ := filepath.EvalSymlinks(name) // a missing file is no stream's
-	return real == out.Path
+	resolved, _ := filepath.EvalSymlinks(name) // a missing file is no stream's
+	return resolved == out.Path
 }
 
 // pass gives a finished job its row.
@@ -168,9 +168,10 @@ func (s *Session) job(c *client, u *unit, r request) {
 	s.describe(j, u, r)
 	s.number(j, u)
 	job := journal.StepJob{Listed: journal.Listed{Line: j.Number, Values: j.Values, Command: j.Text}, Stage: stage, Program: shell.ProgramOf(j.Commands[0]), Began: time.Now()}
-	if u.reuses && at >= 0 {
+	if at >= 0 && (u.reuses || !s.past.isDone(u.step.Jobs[at])) {
 		j.ID = u.step.Jobs[at].Key
-	} else if !s.Preview {
+	}
+	if (!u.reuses || at < 0) && !s.Preview {
 		_, _ = os.Remove(s.path(stage+".1")), os.Remove(s.path(stage+".2")) // most were never made
 	}
 	job.Key = j.ID
@@ -224,7 +225,7 @@ func (s *Session) describe(j *Job, u *unit, r request) {
 		dir, _ := filepath.Rel(s.dir, r.Dir) // both are absolute
 		j.Key += "\ncd " + dir
 	}
-	j.Key += s.exports(env)
+	j.Key += steadyOf(s.exported(env))
 	j.HistoryText = j.Key
 	for _, v := range u.values {
 		if !v.index {

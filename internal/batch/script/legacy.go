@@ -156,9 +156,8 @@ const mostExports = 12
 // hasKeyOf reports whether release 0.1.0 would have given the unit's job the line's key. A listing has no directory
 // and no exports, so only the key shows a change in those. That release left out some exports, so every choice of them is tried.
 func (l *legacyLine) hasKeyOf(u *unit) bool {
-	fields := strings.Split(u.identity, "\x00")
-	text, exports := l.Command, strings.Split(fields[len(fields)-1], "\n")[1:]
-	if dir := fields[0]; dir != "." {
+	text, exports := l.Command, u.env
+	if dir, _, _ := strings.Cut(u.identity, "\x00"); dir != "." {
 		text += "\ncd " + dir
 	} else if len(exports) == 0 {
 		return true

@@ -143,7 +143,7 @@ func (p *past) isBuiltOn(e *pastStep) bool { return e.place < p.lastJob || !p.ex
 
 // nextJob is the first step with a job that follows in the same turn, or nil.
 func (p *past) nextJob(e *pastStep) *pastStep {
-	for _, later := range p.order[min(e.place+1, len(p.order)):max(e.place+1, p.lastJob+1)] {
+	for _, later := range p.order[min(e.place, p.lastJob)+1 : p.lastJob+1] {
 		if len(later.Jobs) > 0 && !areOtherTurns(e.Values, later.Values) {
 			return later
 		}
@@ -184,7 +184,7 @@ func (p *past) pass(u *unit, job journal.StepJob, ran bool) {
 	if _, seen := p.firsts[job.Program]; !seen {
 		p.firsts[job.Program] = len(p.passed)
 	}
-	if len(p.steps) > 0 { // a first run has nothing to compare
+	if len(p.steps)+len(p.last) > 0 { // a first run has nothing to compare
 		p.passed = append(p.passed, passedJob{job, u, ran})
 	}
 }

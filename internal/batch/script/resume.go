@@ -56,7 +56,7 @@ func (s *Session) isDue(u *unit) bool {
 	e := u.earlier
 	switch next := s.past.nextJob(e); {
 	case !e.stored:
-		return false
+		return s.isOutdated(u)
 	case u.observes() && u.kind != prints:
 		isShown := u.inherited[0].is(s.streams[1]) && !u.tested && !u.runs(" test [ ")
 		if isShown || !s.past.isBuiltOn(e) || s.wasChangedByHand(u) {

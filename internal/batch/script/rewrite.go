@@ -233,7 +233,8 @@ func programWords(stmt *syntax.Stmt) []*syntax.Word {
 	args := stmt.Cmd.(*syntax.CallExpr).Args
 	at := 0
 	if shell.Among(" exec command ", words[0]) && !shell.AnyAmong(" -v -V ", words[:min(2, len(words))]) {
-		for at++; at < len(words) && (strings.HasPrefix(words[at], "-") || words[at-1] == "-a"); at++ {
+		for at = 1; at < len(words) && (strings.HasPrefix(words[at], "-") || words[at-1] == "-a"); {
+			at++
 		}
 	}
 	return args[at%len(args):]

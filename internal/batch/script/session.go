@@ -141,6 +141,7 @@ func newSession(o Options) *Session {
 // Open returns the session, and the shell that is to be started with these three files.
 func Open(o Options, files [3]*os.File) (*Session, launch.Command, error) {
 	s := newSession(o)
+	s.legacy.readScript(o.Path, o.Text)
 	for i, file := range files {
 		s.streams[i] = streamOf(file)
 	}
@@ -263,6 +264,8 @@ func (s *Session) handle(c *client, r request) {
 		c.send(s.program(parent, r))
 	case verb == "job":
 		s.job(c, parent, r)
+	case verb == "trap":
+		c.send(reply{})
 	case at == nil:
 		c.send(reply{Stop: true})
 	case verb == "begin":

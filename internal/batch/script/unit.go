@@ -16,6 +16,7 @@ import (
 	"vramrun/internal/batch/shell"
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
+	"vramrun/launch"
 )
 
 // unit is one run of a site.
@@ -33,6 +34,7 @@ type unit struct {
 
 	// identity is what its key is made from. Earlier is nil unless an earlier run has had this step.
 	identity string
+	env      launch.Env
 	step     journal.Step
 	earlier  *pastStep
 	// reuses is set if its own jobs have finished, or are still with Slurm, although the step has not.
@@ -44,6 +46,8 @@ type unit struct {
 	mute [2]bool
 	// waited is set for one in the background once the script has waited for it.
 	waited, hasJob, ended bool
+	// placed is set once it has had a record.
+	placed bool
 	// writes are a turn's files, and before are the turns that were running when it began.
 	writes names
 	before []*unit
@@ -69,7 +73,7 @@ type loopValue struct {
 // newUnit takes the sections that the hooks have gathered: a name, a count, and so many words.
 func (s *Session) newUnit(at *site, parent *unit, r request, sections []string) *unit {
 	s.serial++
-	u := &unit{site: at, id: strconv.Itoa(s.serial), parent: parent, dir: r.Dir, values: parent.values, inherited: [2]stream(r.Streams[1:])}
+	u := &unit{site: at, id: strconv.Itoa(s.serial), parent: parent, dir: r.Dir, env: s.exported(r.Env), values: parent.values, inherited: [2]stream(r.Streams[1:])}
 	u.pid, _ = strconv.Atoi(r.Words[min(2, len(r.Words)-1)]) // a value has none
 	dir, _ := filepath.Rel(s.dir, r.Dir)                     // both are absolute
 	identity := []string{dir, at.text, at.capture}
@@ -103,7 +107,7 @@ func (s *Session) newUnit(at *site, parent *unit, r request, sections []string) 
 		}
 	}
 	if u.identity = strings.Join(identity, "\x00"); u.hasRole(shell.Work) {
-		u.identity = s.steady(u.identity + s.exports(r.Env))
+		u.identity = s.steady(u.identity + steadyOf(u.env))
 	}
 	// What is inside a step's words is skipped with it, and so must not be counted among the others.
 	scope := ""
@@ -117,11 +121,19 @@ func (s *Session) newUnit(at *site, parent *unit, r request, sections []string) 
 	return u
 }
 
-// exports are the script's own that tell one job from another.
-func (s *Session) exports(env []string) (text string) {
-	for _, entry := range slices.Sorted(slices.Values(env)) {
+// exported are the script's own variables.
+func (s *Session) exported(env launch.Env) launch.Env {
+	return slices.DeleteFunc(slices.Sorted(slices.Values(env)), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		if _, own := slices.BinarySearch(s.own, name); own && isSteady(name) && !shell.Among(" _ SHLVL PWD OLDPWD ", name) && !strings.HasPrefix(name, "VRAMRUN_") {
+		_, own := slices.BinarySearch(s.own, name)
+		return !own || shell.Among(" _ SHLVL PWD OLDPWD ", name) || strings.HasPrefix(name, "VRAMRUN_")
+	})
+}
+
+// steadyOf spells out those that tell one job from another.
+func steadyOf(env launch.Env) (text string) {
+	for _, entry := range env {
+		if name, _, _ := strings.Cut(entry, "="); isSteady(name) {
 			text += "\n" + entry
 		}
 	}
@@ -152,7 +164,8 @@ func (s *Session) unitAt(stack string) *unit {
 
 // chain yields the unit and those around it.
 func (u *unit) chain(yield func(*unit) bool) {
-	for ; u != nil && yield(u); u = u.parent {
+	for u != nil && yield(u) {
+		u = u.parent
 	}
 }
 
@@ -340,7 +353,9 @@ func (s *Session) record(u *unit) {
 	if step.After = s.latest; s.latest == step.Key {
 		step.After = ""
 	}
-	s.latest = step.Key
+	if !u.placed { // the end of a background step comes after later steps have begun
+		s.latest, u.placed = step.Key, true
+	}
 	s.past.note(step)
 	if !s.Preview {
 		s.Host.Record(journal.Record{Event: journal.Acted, Step: &step})

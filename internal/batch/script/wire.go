@@ -110,6 +110,8 @@ type reply struct {
 	Unit                               string
 	Preview, Captured, Remote, Limited bool
 	Input, Finite, Merges              bool
+	// Appends is set if a tee must keep what an earlier run has written.
+	Appends bool
 	// Status is how its job has ended.
 	Status int
 }
