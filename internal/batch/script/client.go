@@ -129,14 +129,15 @@ func normalize(content []byte) string {
 func (h *hook) program(words []string) launch.Status {
 	words = h.takeEnvironment(words)
 	h.place = h.ask(h.request(append([]string{"program"}, words...)...))
-	if h.place.Appends && path.Base(words[0]) == "tee" {
+	switch name := path.Base(words[0]); {
+	case h.place.Appends && name == "tee":
 		words = slices.Insert(words, 1, "-a")
-	}
-	if last := len(words) - 1; h.place.Merges && path.Base(words[0]) == "cp" {
+	case h.place.Redo && shell.Among(compressors, name):
+		words = slices.Insert(words, 1, "-f")
+	case h.place.Redo && name == "cp":
 		words = slices.Insert(words, 1, "-T")
-	} else if h.place.Merges {
-		words = []string{"sh", "-c", `cp -aT -- "$0" "$1" && rm -rf -- "$0"`, words[last-1], words[last]}
-		return h.attend(words)
+	case h.place.Redo && name == "mv":
+		return h.attend(append([]string{"sh", "-c", `cp -aT -- "$0" "$1" && rm -rf -- "$0"`}, words[len(words)-2:]...))
 	}
 	inner := shell.Unwrap(words)
 	wrappers, role := words[:len(words)-len(inner)], shell.RoleOf(words)

@@ -17,8 +17,7 @@ type copier struct {
 	site *site
 	// isWork is set if a PID in its words must not make it a new step.
 	isWork bool
-	// reads are the variables in the words that have no copy, and effects are the words that change some.
-	reads   []string
+	// effects are the words without a copy that change a variable.
 	effects string
 }
 
@@ -57,6 +56,7 @@ func (r *rewriter) copies(s *site, stmt *syntax.Stmt) (code, effects string) {
 		for _, redirect := range stage.Redirs {
 			if redirect.Hdoc != nil {
 				c.opaque(redirect.Hdoc)
+				s.hasDocument, s.documentReads = true, r.ownReads(redirect.Hdoc)
 				continue
 			}
 			operator := r.text[shell.StartOf(redirect):int(redirect.OpPos.Offset())] + redirect.Op.String()
@@ -66,7 +66,7 @@ func (r *rewriter) copies(s *site, stmt *syntax.Stmt) (code, effects string) {
 	if words := programWords(stmt); r.readsLast && words != nil && c.isSafe(words[len(words)-1]) {
 		effects += c.words(words[len(words)-1:]) // for $_
 	}
-	return code + section("values", valuesOf(c.reads)), effects
+	return code + section("values", valuesOf(s.reads)), effects
 }
 
 // testedWords are the operands of [[ ]], apart from patterns.
@@ -127,8 +127,8 @@ func (c *copier) opaque(word *syntax.Word) {
 	c.site.text += "\n" + shell.Cut(c.text, word)
 	written := shell.Writes(word)
 	for _, name := range shell.Reads(word) {
-		if !c.varies(name) && !slices.Contains(c.reads, name) && !shell.Among(" PIPESTATUS BASH_SOURCE LINENO # $ ! ", name) {
-			c.reads = append(c.reads, name)
+		if !c.varies(name) && !slices.Contains(c.site.reads, name) && !shell.Among(" PIPESTATUS BASH_SOURCE LINENO # $ ! ", name) {
+			c.site.reads = append(c.site.reads, name)
 		}
 	}
 	if len(written) > 0 && !shell.Has[*syntax.CmdSubst](word) && !strings.Contains(shell.Cut(c.text, word), "\n") {
@@ -168,15 +168,19 @@ func (r *rewriter) keepValue(stmt *syntax.Stmt, c context) {
 		}
 		s := r.newSite(stmt, assigns, c)
 		s.text = shell.Cut(r.text, assign)
-		reads = slices.DeleteFunc(reads, func(name string) bool {
-			return !slices.Contains(r.own, name) && strings.Trim(name, "123456789@*") != ""
-		})
-		code += fmt.Sprintf(`__vr_args=(); %s%s__vr_tell value %d %s "$%[4]s" "${__vr_args[@]}"; `, loopValues(c.loops), section("values", valuesOf(reads)), s.number, assign.Name.Value)
+		code += fmt.Sprintf(`__vr_args=(); %s%s__vr_tell value %d %s "$%[4]s" "${__vr_args[@]}"; `, loopValues(c.loops), section("values", valuesOf(r.ownReads(assign.Value))), s.number, assign.Name.Value)
 	}
 	if code != "" && !stmt.Negated {
 		r.edits.Insert(shell.StartOf(stmt), " { ")
 		r.edits.Insert(shell.EndOf(stmt), "; { __vr_was=$? __vr_flags=; "+code+"__vr_go && :; } 2>/dev/null; }")
 	}
+}
+
+// ownReads are the script's own variables and arguments in a word.
+func (r *rewriter) ownReads(word *syntax.Word) []string {
+	return slices.DeleteFunc(shell.Reads(word), func(name string) bool {
+		return !slices.Contains(r.own, name) && strings.Trim(name, "123456789@*") != ""
+	})
 }
 
 // disarm keeps a statement from changing anything in a preview, and has it tell of the files that it looks at.

@@ -20,8 +20,16 @@ const (
 	mostFiles   = 100
 	mostEntries = 10_000
 	// directory begins the version of one.
-	directory = "d"
+	directory = "d:"
+	// clockTick is how far a file's time may lag behind the clock.
+	clockTick = 4 * time.Millisecond
 )
+
+// relative takes an absolute path.
+func (s *Session) relative(path string) string {
+	relative, _ := filepath.Rel(s.dir, path) // both are absolute
+	return relative
+}
 
 func (u *unit) absolute(name string) string {
 	if filepath.IsAbs(name) {
@@ -92,13 +100,33 @@ func versionOf(name string) string {
 	}
 	version := fmt.Sprintf("%x.%x.%x", info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
 	if info.IsDir() {
-		return directory + ":" + version
+		return directory + version
 	}
 	return version
 }
 
-func sameFile(a, b string) bool {
-	return a == b || strings.HasPrefix(a, directory+":") && strings.HasPrefix(b, directory+":")
+func isDirectory(version string) bool { return strings.HasPrefix(version, directory) }
+
+func isRegular(version string) bool { return version != "" && !isDirectory(version) }
+
+func sameFile(a, b string) bool { return a == b || isDirectory(a) && isDirectory(b) }
+
+// isTaken is true of a file that the step only reads, or moves away.
+func isTaken(file journal.File) bool { return !file.Target && (!file.Written || file.After == "") }
+
+// overwrites is true of a file that the step makes anew, whatever was in it.
+func (u *unit) overwrites(file journal.File) bool {
+	return file.Written && (file.Target || u.runs(" cp ") && isRegular(file.After))
+}
+
+// covers reports whether a name or a pattern stands for the file, or for a directory above it.
+func covers(pattern, name string) bool {
+	for ; len(name) > len("/"); name = filepath.Dir(name) {
+		if matches, _ := filepath.Match(pattern, name); matches || pattern == name {
+			return true
+		}
+	}
+	return false
 }
 
 // span has the times of the oldest file and the newest thing that a name or a pattern stands for. They are zero if there is none.

@@ -75,7 +75,7 @@ func (s *Session) signal(c *client, sig syscall.Signal) {
 
 // program tells a client where its program stands.
 func (s *Session) program(u *unit, r request) reply {
-	answer := reply{Files: s.path(u.stageKey(r.Stage)), Preview: s.Preview, Captured: u.isCaptured(), Remote: s.Remote, Limited: s.setsLimits, Merges: u.merges, Appends: u.step.Appended}
+	answer := reply{Files: s.path(u.stageKey(r.Stage)), Preview: s.Preview, Captured: u.isCaptured(), Remote: s.Remote, Limited: s.setsLimits, Redo: u.redo, Appends: u.step.Appended}
 	if r.Stage < len(u.stages) {
 		answer.Input, answer.Finite = u.stages[r.Stage].input, u.stages[r.Stage].finite
 	}
@@ -122,15 +122,15 @@ func isAt(name string, out stream) bool {
 	return resolved == out.Path
 }
 
-// pass gives a finished job its row.
-func (s *Session) pass(u *unit, job journal.StepJob) {
+// skipJob gives a finished job its row.
+func (s *Session) skipJob(u *unit, job journal.StepJob) {
 	j := &Job{ID: job.Key, Earlier: true, Rescued: job.Rescued, Line: plan.Line{Text: job.Command, Key: job.Command, Values: job.Values}}
 	j.Commands = [][]string{strings.Fields(job.Command)}
 	if len(u.commands) == 1 && len(u.step.Jobs) == 1 && u.hasRole(shell.Work) {
 		j.Commands[0] = u.commands[0].words
 	}
 	s.number(j, u)
-	s.past.pass(u, job, false)
+	s.pass(u, job, false)
 	s.Host.Add(j)
 }
 
@@ -151,7 +151,7 @@ func (s *Session) job(c *client, u *unit, r request) {
 	stage := u.stageKey(r.Stage)
 	at := slices.IndexFunc(u.step.Jobs, func(job journal.StepJob) bool { return job.Stage == stage })
 	if u.reuses && at >= 0 && s.past.isDone(u.step.Jobs[at]) {
-		s.pass(u, u.step.Jobs[at])
+		s.skipJob(u, u.step.Jobs[at])
 		c.send(reply{})
 		c.send(reply{Status: map[bool]int{true: 1}[u.step.Jobs[at].Rescued]})
 		return
@@ -174,6 +174,9 @@ func (s *Session) job(c *client, u *unit, r request) {
 	if (!u.reuses || at < 0) && !s.Preview {
 		_, _ = os.Remove(s.path(stage+".1")), os.Remove(s.path(stage+".2")) // most were never made
 	}
+	if at >= 0 && u.restores {
+		job.Began = u.step.Jobs[at].Began // so that it makes those jobs no staler
+	}
 	job.Key = j.ID
 	// A job in a step's words is skipped with that step.
 	for outer := u; outer.parent != nil; outer = outer.parent {
@@ -182,7 +185,7 @@ func (s *Session) job(c *client, u *unit, r request) {
 			s.record(outer)
 		}
 	}
-	s.past.pass(u, job, true)
+	s.pass(u, job, true)
 	c.job, u.running = j, append(u.running, j)
 	c.send(reply{})
 	if s.Preview && (u.tested || u.isCaptured()) {
@@ -222,16 +225,10 @@ func (s *Session) describe(j *Job, u *unit, r request) {
 	}
 	j.Name, j.Commands, j.Script = cli.DefaultName(public), [][]string{words}, "exec "
 	if j.Key = j.Text; r.Dir != s.dir {
-		dir, _ := filepath.Rel(s.dir, r.Dir) // both are absolute
-		j.Key += "\ncd " + dir
+		j.Key += "\ncd " + s.relative(r.Dir)
 	}
 	j.Key += steadyOf(s.exported(env))
-	j.HistoryText = j.Key
-	for _, v := range u.values {
-		if !v.index {
-			j.HistoryText += "\n" + v.name + "=" + v.value
-		}
-	}
+	j.HistoryText = j.Key + u.valuesText()
 	setup := "cd " + voice.ShellWord(r.Dir) + " || exit\nunset OLDPWD\n"
 	for _, entry := range s.Env {
 		name, _, _ := strings.Cut(entry, "=")

@@ -1,8 +1,6 @@
 package script
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -29,7 +27,9 @@ type legacy struct {
 	// latest is the job that was matched last. Strays is set once a job has matched none.
 	latest *legacyLine
 	strays bool
-	uses   map[string]int
+	// documents has, for each turn's values, what its here-documents have added to the key of its job.
+	documents map[string]string
+	keys      journal.Keys
 }
 
 type legacyLine struct {
@@ -48,7 +48,7 @@ func (l *legacyLine) succeeded() bool { return l.last.Status == journal.Succeede
 func (l *legacyLine) isWithSlurm() bool { return l.last.Array != "" && l.last.Event != journal.End }
 
 func newLegacy(h journal.History) *legacy {
-	old := &legacy{uses: map[string]int{}}
+	old := &legacy{documents: map[string]string{}, keys: journal.Keys{}}
 	if h.Begin.Script {
 		old.began = h.Begin.Time
 	}
@@ -155,8 +155,8 @@ const mostExports = 12
 
 // hasKeyOf reports whether release 0.1.0 would have given the unit's job the line's key. A listing has no directory
 // and no exports, so only the key shows a change in those. That release left out some exports, so every choice of them is tried.
-func (l *legacyLine) hasKeyOf(u *unit) bool {
-	text, exports := l.Command, u.env
+func (l *legacyLine) hasKeyOf(u *unit, documents string) bool {
+	text, exports := l.Command+documents, u.env
 	if dir, _, _ := strings.Cut(u.identity, "\x00"); dir != "." {
 		text += "\ncd " + dir
 	} else if len(exports) == 0 {
@@ -172,26 +172,11 @@ func (l *legacyLine) hasKeyOf(u *unit) bool {
 				key += "\n" + entry
 			}
 		}
-		if strings.HasPrefix(l.Key, legacyDigest(key+u.legacyValues())) {
+		if digest, _, _ := strings.Cut(journal.Keys{}.Next(key+u.valuesText()), "-"); strings.HasPrefix(l.Key, digest) {
 			return true
 		}
 	}
 	return false
-}
-
-// legacyValues are those of the unit's loops, as release 0.1.0 put them in a key.
-func (u *unit) legacyValues() (text string) {
-	for _, v := range u.values {
-		if !v.index {
-			text += "\n" + v.name + "=" + v.value
-		}
-	}
-	return text
-}
-
-func legacyDigest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return fmt.Sprintf("%x", sum[:12])
 }
 
 // stepFor is what the journal would have had for the unit, or nil.
@@ -216,7 +201,7 @@ func (old *legacy) stepFor(u *unit) *pastStep {
 		if old.latest, old.strays = l, old.strays || l == nil; l == nil || l.several && !l.succeeded() && !l.isWithSlurm() {
 			return nil
 		}
-		l.differs = old.edited && !l.hasKeyOf(u)
+		l.differs = old.edited && !l.hasKeyOf(u, "") && !l.hasKeyOf(u, old.documents[u.shownValues()])
 		job := journal.StepJob{Listed: l.Listed, Stage: u.stageKey(i), Program: shell.ProgramOf(c.words), Began: e.Began}
 		job.Command, job.Values = u.show(i, c.words, c.assignments), u.shownValues()
 		e.Jobs = append(e.Jobs, job)
@@ -224,13 +209,16 @@ func (old *legacy) stepFor(u *unit) *pastStep {
 	if e.Jobs != nil {
 		return e
 	}
+	if u.hasDocument && len(u.values) > 0 {
+		old.documents[u.shownValues()] += u.text + quoted(u.documentValues())
+	}
 	// Housekeeping that no line shows was part of the job of its turn.
 	if values := u.shownValues(); listed == nil && old.latest != nil && old.latest.Values == values {
 		listed = old.latest
 	} else if at := slices.IndexFunc(old.lines, func(l *legacyLine) bool { return !l.matched && !l.Chore && l.Values == values }); listed == nil && at >= 0 {
 		listed = old.lines[at]
 	}
-	if listed == nil || !listed.succeeded() && (!listed.Chore || listed.last.Event != journal.End || !old.hasFinished()) || u.runs(" mkdir ") && shell.AnyAmong(" -p ", u.commands[0].words) {
+	if listed == nil || !listed.succeeded() && (!listed.Chore || listed.last.Event != journal.End || !old.hasFinished()) || u.runs(" mkdir ") && u.hasWord(" -p ") {
 		return nil
 	}
 	// What it reads, a job that runs again may change. What it removes, it must not remove twice.
@@ -257,16 +245,26 @@ func (old *legacy) unmatched(cut bool) string {
 
 // value finds an assignment's among those that release 0.1.0 has stored, by the key that it gave it.
 func (old *legacy) value(u *unit, values map[string]string) (string, bool) {
-	what := u.text
-	if len(u.step.Value) > 0 {
-		quoted := strings.Split(string(u.step.Value), "\x00")
-		for i, value := range quoted {
-			quoted[i] = voice.ShellWord(value)
-		}
-		what += "\n" + strings.Join(quoted, " ")
-	}
-	what += u.legacyValues()
-	old.uses[what]++
-	value, found := values[fmt.Sprint(legacyDigest(what), "-", old.uses[what])]
+	value, found := values[old.keys.Next(u.text+quoted(u.variables)+u.valuesText())]
 	return value, found
+}
+
+// documentValues has a value for each time that the here-document reads one of the script's variables.
+func (u *unit) documentValues() (values []string) {
+	for _, name := range u.documentReads {
+		if at := slices.Index(u.reads, name); at >= 0 && at < len(u.variables) {
+			values = append(values, u.variables[at])
+		}
+	}
+	return values
+}
+
+// quoted spells out values as release 0.1.0 did in a key.
+func quoted(values []string) (text string) {
+	separator := "\n"
+	for _, value := range values {
+		text += separator + voice.ShellWord(value)
+		separator = " "
+	}
+	return text
 }

@@ -98,6 +98,7 @@ type Session struct {
 	turns, works map[int]int
 	latest       string
 	past         *past
+	trail        trail
 	legacy       *legacy
 	preview
 
@@ -133,7 +134,8 @@ func Check(bash, text string) []plan.Problem {
 func newSession(o Options) *Session {
 	return &Session{
 		Options: o, Calls: make(chan func()), closed: make(chan struct{}), functions: map[string]*syntax.Stmt{}, texts: map[string]string{}, rewritten: map[string]string{}, definitions: map[string]string{},
-		root: &unit{site: &site{}}, units: map[string]*unit{}, keys: journal.Keys{}, turns: map[int]int{}, works: map[int]int{}, forks: map[int]*fork{},
+		trail: trail{stages: map[string]int{}, writes: map[string]write{}, readers: map[string]*unit{}},
+		root:  &unit{site: &site{}}, units: map[string]*unit{}, keys: journal.Keys{}, turns: map[int]int{}, works: map[int]int{}, forks: map[int]*fork{},
 		past: newPast(o), legacy: newLegacy(o.History),
 	}
 }
@@ -176,9 +178,9 @@ func (s *Session) offer(text string) (name string) {
 	}
 	s.serial++
 	name = strconv.Itoa(s.serial)
-	quoted := strings.NewReplacer(`\`, `\\`, `'`, `\'`, "\n", `\n`).Replace(prelude)
+	escaped := strings.NewReplacer(`\`, `\\`, `'`, `\'`, "\n", `\n`).Replace(prelude)
 	// Without the exit, a failure at the end would count twice for a trap.
-	s.texts[name] = "eval $'" + quoted + "'; [[ $__vr_flags != *x* ]] || set -x; " + text + "\n\nexit"
+	s.texts[name] = "eval $'" + escaped + "'; [[ $__vr_flags != *x* ]] || set -x; " + text + "\n\nexit"
 	return name
 }
 

@@ -39,8 +39,11 @@ type site struct {
 	number, line int
 	kind         kind
 	// text has what the copies of its words leave out.
-	text   string
-	stages []stage
+	text string
+	// reads are the variables in that text. DocumentReads are the script's own in its here-document, for legacy.
+	reads, documentReads []string
+	hasDocument          bool
+	stages               []stage
 	// last is set if its program replaces the shell, and so must end the step itself.
 	last bool
 	// appends is set if its output is added to a file, and replaces if that takes a file's place.

@@ -29,6 +29,8 @@ type unit struct {
 	// commands are the copies of its stages' words, and values those of all loops around it.
 	commands []command
 	values   []loopValue
+	// variables are the values of its site's reads.
+	variables []string
 	// inherited are its shell's stdout and stderr, before its own redirections.
 	inherited [2]stream
 
@@ -39,8 +41,10 @@ type unit struct {
 	earlier  *pastStep
 	// reuses is set if its own jobs have finished, or are still with Slurm, although the step has not.
 	reuses bool
-	// merges is set for a cp or mv whose target is the directory that it made earlier.
-	merges bool
+	// restores is set if its job runs again only to bring back a file that finished jobs have used.
+	restores bool
+	// redo is set for a cp, a mv or a compressor that is to replace what it made earlier.
+	redo bool
 	// adds is set if its own redirections leave in place what earlier runs have printed. Mute says the same of what it has inherited.
 	adds bool
 	mute [2]bool
@@ -75,8 +79,7 @@ func (s *Session) newUnit(at *site, parent *unit, r request, sections []string) 
 	s.serial++
 	u := &unit{site: at, id: strconv.Itoa(s.serial), parent: parent, dir: r.Dir, env: s.exported(r.Env), values: parent.values, inherited: [2]stream(r.Streams[1:])}
 	u.pid, _ = strconv.Atoi(r.Words[min(2, len(r.Words)-1)]) // a value has none
-	dir, _ := filepath.Rel(s.dir, r.Dir)                     // both are absolute
-	identity := []string{dir, at.text, at.capture}
+	identity := []string{s.relative(r.Dir), at.text, at.capture}
 	for len(sections) >= 2 {
 		name := sections[0]
 		count, _ := strconv.Atoi(sections[1]) // only the hooks write it
@@ -93,7 +96,7 @@ func (s *Session) newUnit(at *site, parent *unit, r request, sections []string) 
 		case shell.Among(" program function builtin ", name):
 			u.commands, name = append(u.commands, command{kind: name, words: words}), "|"
 		case name == "values":
-			u.step.Value = []byte(strings.Join(words, "\x00"))
+			u.variables = words
 		case strings.HasSuffix(name, "=") && last >= 0:
 			u.commands[last].assignments = append(u.commands[last].assignments, name+strings.Join(words, " "))
 		case last >= 0:
@@ -194,6 +197,11 @@ func (u *unit) runs(programs string) bool {
 	})
 }
 
+// hasWord reports whether its first command has one of these.
+func (u *unit) hasWord(words string) bool { return shell.AnyAmong(words, u.commands[0].words) }
+
+func isBackground(u *unit) bool { return u.background }
+
 // observes is true of a step that changes nothing.
 func (u *unit) observes() bool {
 	return !u.hasRole(shell.Work) && !u.hasRole(shell.Writer) && !slices.ContainsFunc(u.step.Files, func(f journal.File) bool { return f.Target })
@@ -201,7 +209,7 @@ func (u *unit) observes() bool {
 
 // begin tells the shell whether to run the step.
 func (s *Session) begin(c *client, u *unit, r request) {
-	u.step.Value, u.step.Files = nil, u.files()
+	u.step.Files = u.files()
 	u.step.Open = u.kind != acts && u.kind != prints || u.earlier != nil && u.earlier.Open || slices.ContainsFunc(u.commands, func(c command) bool {
 		return c.kind == "function" || c.kind == "builtin" && len(c.words) > 0 && u.kind == acts && shell.RoleOf(c.words) != shell.Printer && !shell.Among(" test [ : true ", c.words[0])
 	})
@@ -224,7 +232,7 @@ func (s *Session) begin(c *client, u *unit, r request) {
 		c.send(s.skip(u))
 		return
 	}
-	if err := s.lacksInput(u); err != nil && !u.step.Open {
+	if err := s.lacksInput(u); err != nil {
 		s.Host.Refuse(plan.Problem{Number: u.shownLine(), Err: err})
 		s.Stop()
 		c.send(reply{Stop: true})
@@ -241,7 +249,6 @@ func (s *Session) begin(c *client, u *unit, r request) {
 	if !u.step.Open && (u.earlier != nil || !u.observes() && !u.hasRole(shell.Work)) {
 		s.record(u) // it has not finished until it ends
 	}
-	s.past.claim(u)
 	s.units[u.id] = u
 	s.takeTurn(u, func() { c.send(reply{Stop: s.stops(r), Code: "__vr_id=" + u.id + u.mark()}) })
 }
@@ -271,7 +278,7 @@ func (s *Session) skip(u *unit) (r reply) {
 	}
 	s.latest, u.ended, r.Code = u.step.Key, true, skipCode(u.step.Status)
 	for _, job := range u.step.Jobs {
-		s.pass(u, job)
+		s.skipJob(u, job)
 	}
 	for _, output := range u.step.Outputs {
 		if !u.mute[(output.FD+1)%2] {
@@ -281,7 +288,7 @@ func (s *Session) skip(u *unit) (r reply) {
 	if u.runs(" mktemp ") && len(r.Replay) > 0 && !s.Preview {
 		restoreTemporary(u, r.Replay[0].Name)
 	}
-	s.past.noteWrites(u)
+	s.follow(u)
 	u.inherit()
 	s.noteForkEnded(u)
 	return r
@@ -291,8 +298,8 @@ func (s *Session) skip(u *unit) (r reply) {
 func restoreTemporary(u *unit, output string) {
 	content, _ := os.ReadFile(output)
 	switch name := u.absolute(strings.TrimSpace(string(content))); {
-	case len(content) == 0 || shell.AnyAmong(" -u --dry-run ", u.commands[0].words):
-	case shell.AnyAmong(" -d -dt -dp --directory ", u.commands[0].words):
+	case len(content) == 0 || u.hasWord(" -u --dry-run "):
+	case u.hasWord(" -d -dt -dp --directory "):
 		_ = os.MkdirAll(name, report.PrivateDirMode)
 	default:
 		if file, err := os.OpenFile(name, os.O_CREATE|os.O_EXCL, report.PrivateMode); err == nil {
@@ -315,7 +322,7 @@ func (s *Session) end(u *unit, statuses []string) {
 	const killed = 128
 	switch {
 	case u.kind == waits:
-		s.past.wait(u)
+		s.trail.wait(u)
 		return
 	case u.kind == redirects, u.kind == turns, u.step.Open && !u.appends && !u.replaces && len(u.step.Jobs) == 0:
 		return
@@ -324,7 +331,7 @@ func (s *Session) end(u *unit, statuses []string) {
 	}
 	u.step.Ended = time.Now()
 	u.noteFiles()
-	s.past.noteWrites(u)
+	s.follow(u)
 	u.inherit()
 	s.record(u)
 	for i := range u.commands {
@@ -356,7 +363,7 @@ func (s *Session) record(u *unit) {
 	if !u.placed { // the end of a background step comes after later steps have begun
 		s.latest, u.placed = step.Key, true
 	}
-	s.past.note(step)
+	s.past.noteVersions(step)
 	if !s.Preview {
 		s.Host.Record(journal.Record{Event: journal.Acted, Step: &step})
 	}
@@ -379,6 +386,16 @@ func (s *Session) value(u *unit, name, value string) reply {
 		_ = os.MkdirAll(u.absolute(first), report.PrivateDirMode) // whatever needs it tells of a failure
 	}
 	return reply{Code: name + "=" + voice.ShellWord(first)}
+}
+
+// valuesText has the values of the loops around it, for a key.
+func (u *unit) valuesText() (text string) {
+	for _, v := range u.values {
+		if !v.index {
+			text += "\n" + v.name + "=" + v.value
+		}
+	}
+	return text
 }
 
 func (u *unit) shownValues() string { return strings.Join(u.step.Values, " ") }

@@ -43,10 +43,10 @@ func newWire(conn net.Conn) *wire { return &wire{json.NewEncoder(conn), json.New
 
 // send may reach a side that has gone, which the next receive finds out.
 func (w *wire) send(message any) {
-	quoted := reflect.New(reflect.TypeOf(message)).Elem()
-	quoted.Set(reflect.ValueOf(message))
-	mapStrings(quoted, strconv.Quote)
-	_ = w.encoder.Encode(quoted.Interface())
+	copied := reflect.New(reflect.TypeOf(message)).Elem()
+	copied.Set(reflect.ValueOf(message))
+	mapStrings(copied, strconv.Quote)
+	_ = w.encoder.Encode(copied.Interface())
 }
 
 func (w *wire) receive(message any) bool {
@@ -109,9 +109,11 @@ type reply struct {
 	// Unit is set if the client must end that itself.
 	Unit                               string
 	Preview, Captured, Remote, Limited bool
-	Input, Finite, Merges              bool
+	Input, Finite                      bool
 	// Appends is set if a tee must keep what an earlier run has written.
 	Appends bool
+	// Redo is set if the program must replace what it made in an earlier run.
+	Redo bool
 	// Status is how its job has ended.
 	Status int
 }
