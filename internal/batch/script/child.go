@@ -23,67 +23,86 @@ const (
 	shimsDir      = "bin"
 )
 
+// childScript is what a shell is to run. Its name is "" unless it is a file's.
+type childScript struct {
+	name, text    string
+	options, args []string
+}
+
 // childShell returns the words that run a shell's script with hooks, or nil if the command is no such thing.
 func (h *hook) childShell(words []string) []string {
-	var options []string
-	r, args, program := h.request("shell"), words[1:], path.Base(words[0])
-	if !shell.Among(shells, program) {
-		// An installed program is one job, even if a shell script starts it.
-		if !strings.Contains(words[0], "/") && path.Ext(program) != ".sh" || strings.HasPrefix(program, "python") {
-			return nil
-		}
-		var err error
-		if r.Name, err = launch.Resolve(words[0], h.base.Env); err != nil {
-			return nil
-		}
-		r.Text = readScript(r.Name)
-		if line, isScript := strings.CutPrefix(strings.SplitN(r.Text, "\n", 2)[0], "#!"); isScript {
-			interpreter := shell.Unwrap(append(strings.Fields(line), ""))
-			if !shell.Among(shells, path.Base(interpreter[0])) {
-				return nil
-			}
-			options = interpreter[1 : len(interpreter)-1]
+	var child childScript
+	if shell.Among(shells, path.Base(words[0])) {
+		var runs bool
+		if child, runs = h.scriptOfShell(words); !runs {
+			return words
 		}
 	} else {
-		inline, fromStdin := false, false
-		for ; len(args) > 0 && strings.IndexAny(args[0], "-+") == 0; args = args[1:] {
-			option := args[0]
-			if !strings.HasPrefix(option, "--") {
-				inline, fromStdin = inline || strings.Contains(option, "c"), fromStdin || strings.Contains(option, "s")
-				option = strings.NewReplacer("c", "", "s", "").Replace(option)
-			}
-			if len(option) > 1 && option != "--" {
-				options = append(options, option)
-			}
-			if strings.HasSuffix(strings.ToLower(option), "o") && len(args) > 1 {
-				args, options = args[1:], append(options, args[1])
-			}
-		}
-		switch {
-		case shell.AnyAmong(" --version --help -n ", options), inline && len(args) == 0:
-			return words
-		case inline:
-			r.Text, args = args[0]+"\n", args[1:]
-		case len(args) == 0 || fromStdin:
-			r.Text, args = readScript("/dev/stdin")+"\n", slices.Insert(args, 0, words[0])
-		default:
-			r.Name, r.Text, args = args[0], readScript(args[0]), args[1:]
-			if r.Text == "" && h.place.Preview {
-				r.Text = "\n"
-			}
-		}
+		child = h.scriptOfProgram(words)
 	}
-	if r.Text == "" {
+	if child.text == "" {
 		return nil
 	}
+	r := h.request("shell")
+	r.Name, r.Text = child.name, child.text
 	answer := h.ask(r)
 	if answer.Unreadable {
 		return nil
 	}
-	if r.Name != "" {
-		args = slices.Insert(args, 0, r.Name)
+	if child.name != "" {
+		child.args = slices.Insert(child.args, 0, child.name)
 	}
-	return slices.Concat([]string{h.base.Env.Get(bashVariable)}, options, []string{"-c", answer.Code}, args)
+	return slices.Concat([]string{h.base.Env.Get(bashVariable)}, child.options, []string{"-c", answer.Code}, child.args)
+}
+
+// scriptOfProgram is zero unless the program is a shell script. An installed program is one job, even if it is such a script.
+func (h *hook) scriptOfProgram(words []string) childScript {
+	isInstalled := !strings.Contains(words[0], "/") && path.Ext(words[0]) != ".sh" || strings.HasPrefix(path.Base(words[0]), "python")
+	name, err := launch.Resolve(words[0], h.base.Env)
+	if isInstalled || err != nil {
+		return childScript{}
+	}
+	child := childScript{name: name, text: readScript(name), args: words[1:]}
+	if line, found := strings.CutPrefix(strings.SplitN(child.text, "\n", 2)[0], "#!"); found {
+		interpreter := shell.Unwrap(append(strings.Fields(line), ""))
+		if !shell.Among(shells, path.Base(interpreter[0])) {
+			return childScript{}
+		}
+		child.options = interpreter[1 : len(interpreter)-1]
+	}
+	return child
+}
+
+// scriptOfShell reads a shell's own arguments. Runs is unset if those have it run nothing.
+func (h *hook) scriptOfShell(words []string) (child childScript, runs bool) {
+	args, inline, fromStdin := words[1:], false, false
+	for ; len(args) > 0 && strings.IndexAny(args[0], "-+") == 0; args = args[1:] {
+		option := args[0]
+		if !strings.HasPrefix(option, "--") {
+			inline, fromStdin = inline || strings.Contains(option, "c"), fromStdin || strings.Contains(option, "s")
+			option = strings.NewReplacer("c", "", "s", "").Replace(option)
+		}
+		if len(option) > 1 && option != "--" {
+			child.options = append(child.options, option)
+		}
+		if strings.HasSuffix(strings.ToLower(option), "o") && len(args) > 1 {
+			args, child.options = args[1:], append(child.options, args[1])
+		}
+	}
+	switch {
+	case shell.AnyAmong(" --version --help -n ", child.options), inline && len(args) == 0:
+		return child, false
+	case inline:
+		child.text, child.args = args[0]+"\n", args[1:]
+	case len(args) == 0 || fromStdin:
+		child.text, child.args = readScript("/dev/stdin")+"\n", slices.Insert(args, 0, words[0])
+	default:
+		child.name, child.text, child.args = args[0], readScript(args[0]), args[1:]
+		if child.text == "" && h.place.Preview {
+			child.text = "\n" // a step that the preview has left out may make it
+		}
+	}
+	return child, true
 }
 
 // readScript is "" for what can't be read, or is no text.
@@ -129,7 +148,8 @@ func (h *hook) withShims(words []string) []string {
 	if at := shell.Started(words); at > 0 && strings.Contains(words[at], "/") && !strings.Contains(words[at], "{}") {
 		words[at] = write(".program", words[at])
 	}
-	for _, name := range strings.FieldsFunc(strings.Join(words[1:], " ")+shells+"python python3 env nohup", func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`'";&|()`, r) }) {
+	separates := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`'";&|()`, r) }
+	for _, name := range strings.FieldsFunc(strings.Join(words[1:], " ")+shells+"python python3 env nohup", separates) {
 		if _, err := launch.Resolve(name, h.base.Env); err == nil && !strings.Contains(name, "/") && shell.RoleOf([]string{name, "python"}) == shell.Work {
 			write(name, name)
 		}

@@ -90,10 +90,11 @@ func (h *hook) relayQuestion() launch.Status {
 	case "source":
 		r.Name = sourced(strings.Join(r.Words[1:min(2, len(r.Words))], ""))
 		content, err := os.ReadFile(r.Name)
-		if r.Text = normalize(content); err != nil || isForeign(r.Name) {
+		if err != nil || isForeign(r.Name) {
 			fmt.Print(". " + voice.ShellWord(r.Name))
 			return launch.Status{}
 		}
+		r.Text = normalize(content)
 	}
 	answer := h.ask(r)
 	for _, output := range answer.Replay {
@@ -144,14 +145,11 @@ func (h *hook) program(words []string) launch.Status {
 	if child := h.childShell(inner); child != nil {
 		return h.replace(slices.Concat(wrappers, child))
 	}
-	// Scripts use python -c for a sum or a count of GPUs, or to see whether a module is there.
-	isQuery := len(inner) > 2 && strings.HasPrefix(path.Base(inner[0]), "python") && inner[1] == "-c" &&
-		(h.place.Captured || strings.HasPrefix(inner[2], "import ") && !strings.Contains(inner[2], "("))
 	isTool := path.Base(inner[0]) == "vramrun" && (!cli.RunsCommand(inner[1:]) || shell.AnyAmong(" --detach --dry-run ", inner))
 	switch {
-	case role == shell.Work && !isQuery && !isTool && !startsOthers(inner):
+	case role == shell.Work && !h.isQuery(inner) && !isTool && !startsOthers(inner):
 		return h.job(words)
-	case h.place.Preview && (role != shell.Reader && role != shell.Printer || startsOthers(inner)):
+	case h.place.Preview && (!role.IsHarmless() || startsOthers(inner)):
 		return h.standIn(inner)
 	case startsOthers(inner):
 		return h.replace(slices.Concat(wrappers, h.withShims(inner)))
@@ -159,6 +157,14 @@ func (h *hook) program(words []string) launch.Status {
 		return h.replace(words)
 	}
 	return h.attend(words)
+}
+
+// isQuery is true of a python -c that works out a value, such as a count of GPUs, or sees whether a module is there.
+func (h *hook) isQuery(words []string) bool {
+	if len(words) < 3 || !strings.HasPrefix(path.Base(words[0]), "python") || words[1] != "-c" {
+		return false
+	}
+	return h.place.Captured || strings.HasPrefix(words[2], "import ") && !strings.Contains(words[2], "(")
 }
 
 // standIn prints, in a preview, a word for what the program would.
@@ -194,29 +200,25 @@ func (h *hook) takeEnvironment(words []string) (rest []string) {
 	return append(rest, inner...)
 }
 
-func (h *hook) resolve(name string) (path string, failure launch.Status) {
-	path, err := launch.Resolve(name, h.base.Env)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "vramrun:", err)
-		failure.Code = statusOf(err)
+// resolve tells of a program that can't be run, as bash would. It also returns the status for that.
+func (h *hook) resolve(name string) (path string, status int, err error) {
+	if path, err = launch.Resolve(name, h.base.Env); err == nil {
+		return path, 0, nil
 	}
-	return path, failure
-}
-
-func statusOf(err error) int {
+	fmt.Fprintln(os.Stderr, "vramrun:", err)
 	if failure, ok := errors.AsType[*launch.Error](err); ok {
-		return failure.Status
+		return "", failure.Status, err
 	}
-	return 126
+	return "", 126, err
 }
 
 // replace becomes the program.
 func (h *hook) replace(words []string) launch.Status {
-	path, failure := h.resolve(words[0])
-	if failure.Code == 0 {
+	path, status, err := h.resolve(words[0])
+	if err == nil {
 		fmt.Fprintln(os.Stderr, "vramrun:", words[0]+":", syscall.Exec(path, words, h.base.Env))
 	}
-	return launch.Status{Code: cmp.Or(failure.Code, 126)}
+	return launch.Status{Code: cmp.Or(status, 126)}
 }
 
 // signals are those that a script may send to its programs. One that is ignored, as INT is after &, stays so.
@@ -232,9 +234,9 @@ func signals() <-chan os.Signal {
 
 // attend runs housekeeping as a child, to keep its output or to see it end.
 func (h *hook) attend(words []string) launch.Status {
-	path, failure := h.resolve(words[0])
-	if failure.Code != 0 {
-		return failure
+	path, status, err := h.resolve(words[0])
+	if err != nil {
+		return launch.Status{Code: status}
 	}
 	outputs := []io.Writer{os.Stdout, os.Stderr}
 	for i, route := range h.place.Routes {

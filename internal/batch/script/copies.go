@@ -11,6 +11,9 @@ import (
 	"vramrun/internal/voice"
 )
 
+// opaque stands for the copy of a word that can't be expanded twice.
+const opaque = "\x02"
+
 // copier writes the code that tells the batch of a step's words before they are acted on, since a finished step is skipped whole.
 type copier struct {
 	*rewriter
@@ -77,7 +80,8 @@ func testedWords(test *syntax.TestClause) (words []*syntax.Word) {
 		case *syntax.UnaryTest:
 			operands = append(operands, node.X)
 		case *syntax.BinaryTest:
-			if operands = append(operands, node.X); node.Op != syntax.TsReMatch {
+			operands = append(operands, node.X)
+			if node.Op != syntax.TsReMatch {
 				operands = append(operands, node.Y)
 			}
 		case *syntax.Word:
@@ -118,8 +122,9 @@ func (c *copier) isSafe(word *syntax.Word) bool {
 		len(shell.Writes(word)) == 0 && !slices.ContainsFunc(shell.Reads(word), c.varies)
 }
 
+// varies is true of a variable that may differ each time that it is read.
 func (c *copier) varies(name string) bool {
-	return shell.Among(volatile+"? _ - ", name) || c.isWork && shell.Among(" $ ! ", name)
+	return shell.Among(" RANDOM SRANDOM SECONDS EPOCHSECONDS EPOCHREALTIME BASHPID ? _ - ", name) || c.isWork && shell.Among(" $ ! ", name)
 }
 
 // opaque knows a word by its text and its variables.
@@ -163,7 +168,8 @@ func (r *rewriter) keepValue(stmt *syntax.Stmt, c context) {
 		}
 		reads := shell.Reads(assign.Value)
 		inName := slices.Contains(reads, "$") && len(strings.Trim(shell.Cut(r.text, assign.Value), `"${}`)) > 0 // a PID by itself is for kill
-		if !inName && !shell.AnyAmong(" RANDOM SRANDOM EPOCHSECONDS EPOCHREALTIME ", reads) && (r.Values == nil || !shell.Has[*syntax.CmdSubst](assign)) {
+		mayBeStored := r.Values != nil && shell.Has[*syntax.CmdSubst](assign)
+		if !inName && !mayBeStored && !shell.AnyAmong(" RANDOM SRANDOM EPOCHSECONDS EPOCHREALTIME ", reads) {
 			continue
 		}
 		s := r.newSite(stmt, assigns, c)
@@ -181,32 +187,4 @@ func (r *rewriter) ownReads(word *syntax.Word) []string {
 	return slices.DeleteFunc(shell.Reads(word), func(name string) bool {
 		return !slices.Contains(r.own, name) && strings.Trim(name, "123456789@*") != ""
 	})
-}
-
-// disarm keeps a statement from changing anything in a preview, and has it tell of the files that it looks at.
-func (r *rewriter) disarm(stmt *syntax.Stmt, c context) {
-	looksAtFiles := false
-	for _, stage := range shell.Stages(stmt) {
-		for _, redirect := range stage.Redirs {
-			if looksAtFiles = looksAtFiles || redirect.Op == syntax.RdrIn; writesFile(redirect) {
-				r.edits.Replace(redirect.Word, "/dev/null")
-			}
-		}
-	}
-	var words []*syntax.Word
-	if loop, ok := stmt.Cmd.(*syntax.ForClause); ok {
-		words = slices.Collect(shell.NodesOf[*syntax.Word](loop.Loop))
-	} else if call, ok := stmt.Cmd.(*syntax.CallExpr); ok && len(call.Args) == 0 && shell.Has[*syntax.ArrayExpr](call) {
-		words = slices.Collect(shell.NodesOf[*syntax.Word](call))
-	}
-	for _, word := range words {
-		looksAtFiles = looksAtFiles || slices.ContainsFunc(word.Parts, func(part syntax.WordPart) bool {
-			bare, ok := part.(*syntax.Lit)
-			return ok && len(bare.Value) > 1 && strings.ContainsAny(bare.Value, "*?")
-		})
-	}
-	if looksAtFiles && !stmt.Negated && !stmt.Background && r.kindOf(stmt, c) == plain {
-		r.edits.Insert(shell.StartOf(stmt), fmt.Sprintf(" { __vr_tell look %d && :; ", r.newSite(stmt, looks, c).number))
-		r.edits.Insert(shell.EndOf(stmt), "; }")
-	}
 }

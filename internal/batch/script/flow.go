@@ -27,7 +27,8 @@ func (f *flow) list(stmts []*syntax.Stmt, stale names) {
 		if isTurn {
 			maps.Copy(stale, f.writes)
 		}
-		if f.statement(stmt, stale); isTurn {
+		f.statement(stmt, stale)
+		if isTurn {
 			maps.Copy(stale, f.writes)
 		}
 	}
@@ -63,7 +64,8 @@ func (f *flow) statement(stmt *syntax.Stmt, stale names) {
 		f.branches(stale, nil, []*syntax.Stmt{cmd.Y})
 	case *syntax.IfClause:
 		var otherwise []*syntax.Stmt
-		if f.list(cmd.Cond, stale); cmd.Else != nil {
+		f.list(cmd.Cond, stale)
+		if cmd.Else != nil {
 			otherwise = []*syntax.Stmt{{Cmd: cmd.Else}}
 		} else if len(cmd.Cond) == 0 {
 			otherwise = cmd.Then
@@ -73,7 +75,8 @@ func (f *flow) statement(stmt *syntax.Stmt, stale names) {
 		f.read(stale, shell.Reads(cmd.Word)...)
 		lists := [][]*syntax.Stmt{nil}
 		for _, item := range cmd.Items {
-			if lists = append(lists, item.Stmts); item.Patterns[0].Lit() == "*" {
+			lists = append(lists, item.Stmts)
+			if item.Patterns[0].Lit() == "*" {
 				lists[0] = item.Stmts
 			}
 		}

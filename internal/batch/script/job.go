@@ -1,27 +1,21 @@
 package script
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
-	"mvdan.cc/sh/v3/syntax"
-
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/plan"
 	"vramrun/internal/batch/shell"
-	"vramrun/internal/cli"
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
-	"vramrun/launch"
 )
 
 // Job is a GPU command that the script has come to.
@@ -51,14 +45,15 @@ func (s *Session) End(j *Job, status int) {
 	u := j.unit
 	own := u.within(isBackground)
 	failed := own.failed
-	if own.failed = nil; status != 0 && u.within(func(u *unit) bool { return u.tested }).parent != nil {
+	own.failed = nil
+	if status != 0 && u.isWithin(func(u *unit) bool { return u.tested }) {
 		own.failed = j
 	}
 	if failed == nil {
 		return
 	}
 	// As in `big || small`, or a loop that tries again.
-	if rescues := u.within(func(u *unit) bool { return u.rescues }).parent != nil; rescues || slices.Equal(failed.Commands[0], j.Commands[0]) {
+	if u.isWithin(func(u *unit) bool { return u.rescues }) || slices.Equal(failed.Commands[0], j.Commands[0]) {
 		failed.Rescued = true
 		for i, job := range failed.unit.step.Jobs {
 			failed.unit.step.Jobs[i].Rescued = job.Rescued || job.Key == failed.ID
@@ -76,18 +71,16 @@ func (s *Session) signal(c *client, sig syscall.Signal) {
 // program tells a client where its program stands.
 func (s *Session) program(u *unit, r request) reply {
 	answer := reply{Files: s.path(u.stageKey(r.Stage)), Preview: s.Preview, Captured: u.isCaptured(), Remote: s.Remote, Limited: s.setsLimits, Redo: u.redo, Appends: u.step.Appended}
-	if r.Stage < len(u.stages) {
-		answer.Input, answer.Finite = u.stages[r.Stage].input, u.stages[r.Stage].finite
-	}
+	answer.Input, answer.Finite = u.stage(r.Stage).input, u.stage(r.Stage).finite
 	if u.last {
 		answer.Unit = u.id
 	}
 	words := shell.Unwrap(r.Words[1:])
 	if name := path.Base(words[0]); shell.Among(shell.Elsewhere, name) && name != "ssh" {
-		s.warn(u, leaves(name))
+		s.warn(u, voice.WithHint(fmt.Errorf("what %s starts runs outside the batch, with no booking", name), "put `vramrun` before any GPU command that you give it"))
 	}
 	if s.Preview {
-		if answer.Captured && shell.RoleOf(words) != shell.Reader && shell.RoleOf(words) != shell.Printer || startsOthers(words) {
+		if answer.Captured && !shell.RoleOf(words).IsHarmless() || startsOthers(words) {
 			s.depends(u)
 		}
 		return answer
@@ -138,8 +131,8 @@ func (s *Session) skipJob(u *unit, job journal.StepJob) {
 func (s *Session) number(j *Job, u *unit) {
 	j.Number = u.shownLine()
 	s.turns[j.Number]++
-	if j.Turn = s.turns[j.Number]; j.Turn == 1 && !u.repeats && s.works[j.Number] <= 1 {
-		j.Turn = 0
+	if turn := s.turns[j.Number]; turn > 1 || u.repeats || s.works[j.Number] > 1 {
+		j.Turn = turn
 	}
 	for outer := range u.chain {
 		outer.hasJob = true
@@ -152,16 +145,18 @@ func (s *Session) job(c *client, u *unit, r request) {
 	at := slices.IndexFunc(u.step.Jobs, func(job journal.StepJob) bool { return job.Stage == stage })
 	if u.reuses && at >= 0 && s.past.isDone(u.step.Jobs[at]) {
 		s.skipJob(u, u.step.Jobs[at])
-		c.send(reply{})
-		c.send(reply{Status: map[bool]int{true: 1}[u.step.Jobs[at].Rescued]})
+		status := 0
+		if u.step.Jobs[at].Rescued {
+			status = 1
+		}
+		c.endAtOnce(status)
 		return
 	}
-	j := &Job{ID: stage, Once: r.Once, Background: u.within(isBackground).parent != nil, unit: u, client: c}
+	j := &Job{ID: stage, Once: r.Once, Background: u.isWithin(isBackground), unit: u, client: c}
 	if r.Fault != "" {
 		j.Fault, j.Status = errors.New(r.Fault), r.Status
 		if u.tested {
-			c.send(reply{})
-			c.send(reply{Status: j.Status}) // as in `if sbatch --help`
+			c.endAtOnce(j.Status) // as in `if sbatch --help`
 			return
 		}
 	}
@@ -192,121 +187,14 @@ func (s *Session) job(c *client, u *unit, r request) {
 		s.depends(u)
 	}
 	s.changed = true
-	if s.Host.Add(j); s.Preview {
+	s.Host.Add(j)
+	if s.Preview {
 		s.End(j, 0)
 	}
 }
 
-// readByVramrun begin the names of the variables that the job's vramrun reads, or adds to.
-const readByVramrun = "CUDA_ VRAMRUN_ LD_PRELOAD PYTHONUNBUFFERED XLA_ TF_FORCE_ PET_ MASTER_ APPTAINERENV_CUDA SINGULARITYENV_CUDA"
-
-// describe fills in what the batch needs to run the job as the client would have.
-func (s *Session) describe(j *Job, u *unit, r request) {
-	words, env := r.Words[1:], withoutHooks(r.Env)
-	j.Text, j.Values = u.show(r.Stage, words, env), u.shownValues()
-	if inner := shell.Unwrap(words); path.Base(inner[0]) == "vramrun" {
-		flags, count, err := cli.LeadingFlags(inner[1:])
-		command := inner[1+count:]
-		for ; len(command) > 0 && shell.IsAssignment(command[0]); command = command[1:] {
-			env = env.Assign(command[:1])
-		}
-		if j.Flags = flags; len(command) > 0 && err == nil {
-			words = slices.Concat(words[:len(words)-len(inner)], command)
-		} else {
-			j.Fault, j.Status = cmp.Or(err, errors.New("its vramrun has no command")), 125
-		}
-	}
-	// What a variable holds may be a secret, and the name is public. A program's name is none.
-	public := []string{shell.Unwrap(words)[0]}
-	for _, word := range shell.Unwrap(words)[1:] {
-		if strings.HasPrefix(word, "-") || strings.Contains(s.Text, path.Base(word)) || r.Stage < len(u.stages) && slices.Contains(u.stages[r.Stage].public, word) {
-			public = append(public, word)
-		}
-	}
-	j.Name, j.Commands, j.Script = cli.DefaultName(public), [][]string{words}, "exec "
-	if j.Key = j.Text; r.Dir != s.dir {
-		j.Key += "\ncd " + s.relative(r.Dir)
-	}
-	j.Key += steadyOf(s.exported(env))
-	j.HistoryText = j.Key + u.valuesText()
-	setup := "cd " + voice.ShellWord(r.Dir) + " || exit\nunset OLDPWD\n"
-	for _, entry := range s.Env {
-		name, _, _ := strings.Cut(entry, "=")
-		if _, kept := env.Lookup(name); !kept && syntax.ValidName(name) && !isReadByVramrun(name) {
-			setup += "unset " + name + "\n"
-		}
-	}
-	var functions []string
-	for _, entry := range env {
-		switch name, value, _ := strings.Cut(entry, "="); {
-		case slices.Contains(s.Env, entry) && name != "OLDPWD", shell.Among(" _ SHLVL PWD SHELLOPTS BASHOPTS ", name):
-		case isReadByVramrun(name):
-			j.Variables = append(j.Variables, entry)
-		case syntax.ValidName(name):
-			setup += "export " + name + "=" + voice.ShellWord(value) + "\n"
-		default:
-			// A function goes as it was written, without its hooks.
-			functions = append(functions, name+"="+cmp.Or(s.definitions[name], value))
-		}
-	}
-	if functions != nil {
-		words = slices.Concat([]string{"env"}, functions, words)
-	}
-	// The report shows the Script, which must also fit in one argument.
-	const longest = 50_000
-	if j.Script += shell.Join(words); functions != nil || len(j.Script) > longest {
-		setup, j.Script = setup+"set -- "+shell.Join(words)+"\n", `exec "$@"`
-	}
-	j.Setup = []string{setup, r.Setup}
-	s.choosePool(j)
-}
-
-func isReadByVramrun(name string) bool {
-	return slices.ContainsFunc(strings.Fields(readByVramrun), func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-}
-
-// choosePool lets a job that hides every GPU run without one. Slurm chooses its GPUs itself, and is only told how many.
-func (s *Session) choosePool(j *Job) {
-	switch pool, set := launch.Env(j.Variables).Lookup(shell.PoolVariable); {
-	case !set:
-	case s.Remote:
-		j.Variables = launch.Env(j.Variables).Without(shell.PoolVariable)
-		if count := strings.Count(pool, ",") + 1; count > 1 {
-			j.Flags = slices.Insert(j.Flags, 0, cli.Flag{Name: "gpus", Value: strconv.Itoa(count)})
-		}
-	case pool == "" || pool == "-1":
-		s.warn(j.unit, errors.New(shell.PoolVariable+" hides every GPU here, so the job runs without one"))
-		j.Variables, j.Flags = launch.Env(j.Variables).With(shell.PoolVariable, ""), append(j.Flags, cli.Flag{Name: "cpu-fallback", Value: "true"})
-	}
-}
-
-// show is the step for people, with the words that one of its programs has really been given.
-func (u *unit) show(stage int, words []string, env launch.Env) string {
-	commands := slices.Clone(u.commands)
-	if stage >= len(commands) || u.kind == opens {
-		commands, stage = []command{{}}, 0
-	}
-	commands[stage].words = words
-	var parts []string
-	for i, c := range commands {
-		var shown []string
-		for _, assignment := range c.assignments {
-			name, value, _ := strings.Cut(assignment, "=")
-			if i == stage {
-				value = env.Get(name)
-			}
-			shown = append(shown, name+"="+showWord(value))
-		}
-		for _, word := range c.words {
-			shown = append(shown, showWord(word))
-		}
-		for _, redirect := range c.redirects {
-			if !strings.HasSuffix(redirect[0], "&") {
-				redirect[0] += " "
-			}
-			shown = append(shown, redirect[0]+showWord(redirect[1]))
-		}
-		parts = append(parts, strings.Join(shown, " "))
-	}
-	return strings.Join(parts, " | ")
+// endAtOnce gives both answers for a job that does not run.
+func (c *client) endAtOnce(status int) {
+	c.send(reply{})
+	c.send(reply{Status: status})
 }

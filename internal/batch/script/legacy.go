@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"strings"
@@ -60,7 +61,8 @@ func newLegacy(h journal.History) *legacy {
 	}
 	for _, listed := range h.Planned {
 		l := &legacyLine{Listed: listed, last: h.Last[listed.Key]}
-		if l.readCalls(); migrated[l.Key] && !l.several {
+		l.readCalls()
+		if migrated[l.Key] && !l.several {
 			l.calls = nil // its step has it, and no other may
 		}
 		old.lines = append(old.lines, l)
@@ -110,7 +112,8 @@ func (l *legacyLine) readCalls() {
 				}
 			}
 		}
-		if l.calls = append(l.calls, c); shell.RoleOf(c.words) == shell.Work {
+		l.calls = append(l.calls, c)
+		if shell.RoleOf(c.words) == shell.Work {
 			works++
 		}
 	}
@@ -120,7 +123,7 @@ func (l *legacyLine) readCalls() {
 
 // legacyWord is opaque where the line had left it to the shell.
 func legacyWord(word *syntax.Word) string {
-	text := shell.Literal(&syntax.DblQuoted{Parts: word.Parts})
+	text := shell.Text(word)
 	if bare := word.Lit(); strings.Contains(text, "\x00") || strings.HasPrefix(bare, "~") || strings.Contains(bare, `\`) {
 		return opaque
 	}
@@ -139,10 +142,13 @@ func (c command) matches(old command) bool {
 func (old *legacy) take(u *unit, c command) *legacyLine {
 	for _, l := range old.lines {
 		at := slices.IndexFunc(l.calls, c.matches)
-		if at < 0 || l.Values != "" && !strings.HasPrefix(u.shownValues()+" ", l.Values+" ") || l.loops && len(u.values) > 0 && l.Values == "" && l.Line != u.shownLine() {
+		isOtherTurn := l.Values != "" && !strings.HasPrefix(u.shownValues()+" ", l.Values+" ")
+		repeats := l.loops && len(u.values) > 0
+		if at < 0 || isOtherTurn || repeats && l.Values == "" && l.Line != u.shownLine() {
 			continue
 		}
-		if l.matched = true; !l.loops || len(u.values) == 0 {
+		l.matched = true
+		if !repeats {
 			l.calls = slices.Delete(l.calls, at, at+1)
 		}
 		return l
@@ -155,9 +161,9 @@ const mostExports = 12
 
 // hasKeyOf reports whether release 0.1.0 would have given the unit's job the line's key. A listing has no directory
 // and no exports, so only the key shows a change in those. That release left out some exports, so every choice of them is tried.
-func (l *legacyLine) hasKeyOf(u *unit, documents string) bool {
+func (l *legacyLine) hasKeyOf(u *unit, dir, documents string) bool {
 	text, exports := l.Command+documents, u.env
-	if dir, _, _ := strings.Cut(u.identity, "\x00"); dir != "." {
+	if dir != "." {
 		text += "\ncd " + dir
 	} else if len(exports) == 0 {
 		return true
@@ -179,8 +185,8 @@ func (l *legacyLine) hasKeyOf(u *unit, documents string) bool {
 	return false
 }
 
-// stepFor is what the journal would have had for the unit, or nil.
-func (old *legacy) stepFor(u *unit) *pastStep {
+// stepFor is what the journal would have had for the unit, or nil. Dir is the unit's, from the script's first.
+func (old *legacy) stepFor(u *unit, dir string) *pastStep {
 	if len(old.lines) == 0 || u.observes() {
 		return nil
 	}
@@ -192,16 +198,15 @@ func (old *legacy) stepFor(u *unit) *pastStep {
 	for i, c := range u.commands {
 		l := old.take(u, c)
 		if c.kind != "program" || shell.RoleOf(c.words) != shell.Work {
-			if listed == nil {
-				listed = l
-			}
+			listed = cmp.Or(listed, l)
 			continue
 		}
+		old.latest, old.strays = l, old.strays || l == nil
 		// A failed line's job keeps its key, and so its count of attempts and what it has outgrown, unless others share that.
-		if old.latest, old.strays = l, old.strays || l == nil; l == nil || l.several && !l.succeeded() && !l.isWithSlurm() {
+		if l == nil || l.several && !l.succeeded() && !l.isWithSlurm() {
 			return nil
 		}
-		l.differs = old.edited && !l.hasKeyOf(u, "") && !l.hasKeyOf(u, old.documents[u.shownValues()])
+		l.differs = old.edited && !l.hasKeyOf(u, dir, "") && !l.hasKeyOf(u, dir, old.documents[u.shownValues()])
 		job := journal.StepJob{Listed: l.Listed, Stage: u.stageKey(i), Program: shell.ProgramOf(c.words), Began: e.Began}
 		job.Command, job.Values = u.show(i, c.words, c.assignments), u.shownValues()
 		e.Jobs = append(e.Jobs, job)
@@ -212,13 +217,11 @@ func (old *legacy) stepFor(u *unit) *pastStep {
 	if u.hasDocument && len(u.values) > 0 {
 		old.documents[u.shownValues()] += u.text + quoted(u.documentValues())
 	}
-	// Housekeeping that no line shows was part of the job of its turn.
-	if values := u.shownValues(); listed == nil && old.latest != nil && old.latest.Values == values {
-		listed = old.latest
-	} else if at := slices.IndexFunc(old.lines, func(l *legacyLine) bool { return !l.matched && !l.Chore && l.Values == values }); listed == nil && at >= 0 {
-		listed = old.lines[at]
+	listed = cmp.Or(listed, old.jobOfTurn(u.shownValues()))
+	if listed == nil || u.runs(" mkdir ") && u.hasWord(" -p ") {
+		return nil
 	}
-	if listed == nil || !listed.succeeded() && (!listed.Chore || listed.last.Event != journal.End || !old.hasFinished()) || u.runs(" mkdir ") && u.hasWord(" -p ") {
+	if isBuiltOn := listed.Chore && listed.last.Event == journal.End && old.hasFinished(); !listed.succeeded() && !isBuiltOn {
 		return nil
 	}
 	// What it reads, a job that runs again may change. What it removes, it must not remove twice.
@@ -226,6 +229,19 @@ func (old *legacy) stepFor(u *unit) *pastStep {
 		e.Files, e.Began = u.step.Files, time.Time{}
 	}
 	return e
+}
+
+// jobOfTurn is the line that housekeeping was part of, if none shows it. It may be nil.
+func (old *legacy) jobOfTurn(values string) *legacyLine {
+	if old.latest != nil && old.latest.Values == values {
+		return old.latest
+	}
+	for _, l := range old.lines {
+		if !l.matched && !l.Chore && l.Values == values {
+			return l
+		}
+	}
+	return nil
 }
 
 func (old *legacy) hasFinished() bool {
@@ -236,7 +252,8 @@ func (old *legacy) hasFinished() bool {
 func (old *legacy) unmatched(cut bool) string {
 	for _, l := range old.lines {
 		pending := l.isWithSlurm()
-		if !l.Chore && (l.succeeded() || pending) && (l.differs || !l.matched && (old.strays || cut)) || pending && l.several {
+		mayHaveChanged := l.differs || !l.matched && (old.strays || cut)
+		if !l.Chore && (l.succeeded() || pending) && mayHaveChanged || pending && l.several {
 			return l.Command
 		}
 	}

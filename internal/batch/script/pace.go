@@ -42,7 +42,9 @@ func (s *Session) pace(c *client, at *site, child string) {
 	f.awaited = at.awaited || at.kind == turns
 	tick := time.AfterFunc(settleTimeout, func() { s.call(func() {}) })
 	s.waiters = append(s.waiters, func() bool {
-		settled := f.ended || !isAlive(pid) || f.unit != nil && f.unit.hasJob || at.kind != turns && (!f.awaited || time.Since(began) >= settleTimeout)
+		isQueued := f.unit != nil && f.unit.hasJob
+		mayLag := at.kind != turns && (!f.awaited || time.Since(began) >= settleTimeout)
+		settled := isQueued || mayLag || f.ended || !isAlive(pid)
 		if !s.stopping && (!settled || f.awaited && s.Host.Full()) {
 			return false
 		}
@@ -59,8 +61,9 @@ func (s *Session) Busy() (busy bool) {
 			busy = busy || f.awaited && !f.ended
 			continue
 		}
+		delete(s.forks, pid)
 		// A kill that is meant for a pipeline reaches only the shell around it.
-		if delete(s.forks, pid); f.unit != nil {
+		if f.unit != nil {
 			for _, j := range f.unit.running {
 				s.Host.Signal(j, syscall.SIGTERM)
 			}
@@ -102,8 +105,9 @@ func (s *Session) takeTurn(u *unit, begin func()) {
 			rivals = append(rivals, outer.before...)
 		}
 	}
+	isInTheWay := func(turn *unit) bool { return !turn.ended && turn.writes.first(files) != "" && isAlive(turn.pid) }
 	s.waiters = append(s.waiters, func() bool {
-		if !s.stopping && slices.ContainsFunc(rivals, func(turn *unit) bool { return !turn.ended && turn.writes.first(files) != "" && isAlive(turn.pid) }) {
+		if !s.stopping && slices.ContainsFunc(rivals, isInTheWay) {
 			return false
 		}
 		begin()

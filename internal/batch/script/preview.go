@@ -1,13 +1,16 @@
 package script
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
+
+	"mvdan.cc/sh/v3/syntax"
 
 	"vramrun/internal/batch/shell"
 )
@@ -52,9 +55,7 @@ func Preview(o Options, stderr *os.File) (Outlook, error) {
 		return Outlook{}, err
 	}
 	defer null.Close()
-	if o.Preview, o.Parallel = true, false; stderr == nil {
-		stderr = null
-	}
+	o.Preview, o.Parallel, stderr = true, false, cmp.Or(stderr, null)
 	s, command, err := Open(o, [3]*os.File{null, null, stderr})
 	if err != nil {
 		return Outlook{}, err
@@ -65,16 +66,16 @@ func Preview(o Options, stderr *os.File) (Outlook, error) {
 	if err := bash.Start(); err != nil {
 		return Outlook{}, err
 	}
-	ended := make(chan error)
-	go func() { ended <- bash.Wait() }()
+	ended := make(chan int)
+	go func() {
+		_ = bash.Wait() // the state tells
+		ended <- bash.ProcessState.ExitCode()
+	}()
 	for tick := time.Tick(20 * time.Millisecond); ended != nil || s.Busy(); s.Settle() {
 		select {
 		case call := <-s.Calls:
 			call()
-		case err := <-ended:
-			if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-				s.Status = exit.ExitCode()
-			}
+		case s.Status = <-ended:
 			ended = nil
 		case <-tick:
 		}
@@ -96,14 +97,21 @@ func (s *Session) foresee(u *unit) bool {
 	for outer := range u.chain {
 		place += fmt.Sprint(" ", outer.number)
 	}
-	if s.repeats[place]++; s.repeats[place] > mostRepeats || len(s.repeats) > mostSteps {
+	s.repeats[place]++
+	if s.repeats[place] > mostRepeats || len(s.repeats) > mostSteps {
 		s.CutAt, s.stopping = u.shownLine(), true
 		return true
 	}
-	// A function that the script has loaded, such as conda, would not go through a client.
-	if slices.ContainsFunc(u.commands, func(c command) bool {
-		return c.kind == "builtin" && u.kind == acts && shell.RoleOf(c.words) == shell.Writer || c.kind == "function" && s.functions[c.words[0]] == nil && shell.RoleOf(c.words) != shell.Reader && shell.RoleOf(c.words) != shell.SetUp
-	}) || u.runs(" tail watch top nvidia-smi gpustat ") && !u.isCaptured() && !u.step.Open && !u.hasRole(shell.Work) {
+	// A builtin, or a function that the script has loaded such as conda, goes through no client that could hold it back.
+	bypassesClient := func(c command) bool {
+		role := shell.RoleOf(c.words)
+		if c.kind == "function" {
+			return s.functions[c.words[0]] == nil && role != shell.Reader && role != shell.SetUp
+		}
+		return c.kind == "builtin" && u.kind == acts && role == shell.Writer
+	}
+	isMonitor := u.runs(" tail watch top nvidia-smi gpustat ") && !u.isCaptured() && !u.step.Open && !u.hasRole(shell.Work)
+	if isMonitor || slices.ContainsFunc(u.commands, bypassesClient) {
 		return true
 	}
 	if s.changed && u.observes() && len(u.step.Files) > 0 && (u.tested || u.isCaptured() || u.step.Open) {
@@ -111,4 +119,33 @@ func (s *Session) foresee(u *unit) bool {
 	}
 	s.changed = s.changed || !u.observes() && !u.step.Open && !u.runs(" sleep ")
 	return false
+}
+
+// disarm keeps a statement from changing anything in a preview, and has it tell of the files that it looks at.
+func (r *rewriter) disarm(stmt *syntax.Stmt, c context) {
+	looksAtFiles := false
+	for _, stage := range shell.Stages(stmt) {
+		for _, redirect := range stage.Redirs {
+			looksAtFiles = looksAtFiles || redirect.Op == syntax.RdrIn
+			if writesFile(redirect) {
+				r.edits.Replace(redirect.Word, "/dev/null")
+			}
+		}
+	}
+	var words []*syntax.Word
+	if loop, ok := stmt.Cmd.(*syntax.ForClause); ok {
+		words = slices.Collect(shell.NodesOf[*syntax.Word](loop.Loop))
+	} else if call, ok := stmt.Cmd.(*syntax.CallExpr); ok && len(call.Args) == 0 && shell.Has[*syntax.ArrayExpr](call) {
+		words = slices.Collect(shell.NodesOf[*syntax.Word](call))
+	}
+	for _, word := range words {
+		looksAtFiles = looksAtFiles || slices.ContainsFunc(word.Parts, func(part syntax.WordPart) bool {
+			bare, ok := part.(*syntax.Lit)
+			return ok && len(bare.Value) > 1 && strings.ContainsAny(bare.Value, "*?")
+		})
+	}
+	if looksAtFiles && !stmt.Negated && !stmt.Background && r.kindOf(stmt, c) == plain {
+		r.edits.Insert(shell.StartOf(stmt), fmt.Sprintf(" { __vr_tell look %d && :; ", r.newSite(stmt, looks, c).number))
+		r.edits.Insert(shell.EndOf(stmt), "; }")
+	}
 }

@@ -33,9 +33,8 @@ func (h *hook) job(words []string) launch.Status {
 	}
 	r.Words = append([]string{"job"}, words...)
 	if words[0] != "vramrun" && !h.place.Remote && !h.place.Preview {
-		if _, err := launch.Resolve(words[0], h.base.Env); err != nil {
-			fmt.Fprintln(os.Stderr, "vramrun:", err)
-			r.Fault, r.Status = err.Error(), statusOf(err)
+		if _, status, err := h.resolve(words[0]); err != nil {
+			r.Fault, r.Status = err.Error(), status
 		}
 	}
 	if !h.place.Preview {
@@ -67,8 +66,9 @@ func (h *hook) job(words []string) launch.Status {
 		case <-tick:
 			h.follow(&offsets)
 		case end := <-ended:
+			h.follow(&offsets)
 			// Bash goes on after Ctrl-C unless its program has died of it.
-			if h.follow(&offsets); launch.AsksToStop(sent) && (end.Status != 0 || sent == syscall.SIGINT) {
+			if launch.AsksToStop(sent) && (end.Status != 0 || sent == syscall.SIGINT) {
 				return launch.KilledBy(sent)
 			}
 			return launch.Status{Code: end.Status}
@@ -94,18 +94,18 @@ func (h *hook) follow(offsets *[2]int64) {
 
 func (h *hook) outputs() (code string) {
 	for i, route := range h.place.Routes {
-		switch name := voice.ShellWord(h.base.Streams[1+i].Path); {
+		name := h.base.Streams[1+i].Path
+		if route >= toSpool {
+			name = h.spool(i)
+		}
+		switch {
 		case route == toLog:
 		case i == 1 && h.sharesStream():
 			code += " 2>&1"
-		case route == toEmptyFile:
-			code += fmt.Sprintf(" %d>%s", 1+i, name)
-		case route == toFile:
-			code += fmt.Sprintf(" %d>>%s", 1+i, name)
-		case h.place.Captured:
-			code += fmt.Sprintf(" %d>%s", 1+i, voice.ShellWord(h.spool(i)))
+		case route == toEmptyFile, route >= toSpool && h.place.Captured:
+			code += fmt.Sprintf(" %d>%s", 1+i, voice.ShellWord(name))
 		default:
-			code += fmt.Sprintf(" %d>>%s", 1+i, voice.ShellWord(h.spool(i)))
+			code += fmt.Sprintf(" %d>>%s", 1+i, voice.ShellWord(name))
 		}
 	}
 	return code

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,12 +11,6 @@ import (
 	"vramrun/internal/batch/shell"
 	"vramrun/internal/voice"
 )
-
-// opaque stands for the copy of a word that can't be expanded twice.
-const opaque = "\x02"
-
-// volatile are the variables that differ each time that they are read.
-const volatile = " RANDOM SRANDOM SECONDS EPOCHSECONDS EPOCHREALTIME BASHPID "
 
 // rewriter puts the hooks into a text. It only adds to lines, so bash's messages keep their line numbers.
 type rewriter struct {
@@ -123,7 +118,7 @@ func (r *rewriter) statement(stmt *syntax.Stmt, c context) {
 	if r.Preview {
 		r.disarm(stmt, c)
 	}
-	if r.isHook(stmt) {
+	if isShellHook(stmt) {
 		return
 	}
 	k, start := r.kindOf(stmt, c), shell.StartOf(stmt)
@@ -135,10 +130,7 @@ func (r *rewriter) statement(stmt *syntax.Stmt, c context) {
 		r.keepValue(stmt, c)
 		return
 	}
-	s := r.newSite(stmt, max(k, acts), c)
-	if k == plain {
-		s.kind = opens
-	}
+	s := r.newSite(stmt, cmp.Or(k, opens), c)
 	r.describe(s, stmt)
 	s.background, s.awaited = stmt.Background, stmt.Background && r.isAwaited(stmt)
 	s.last = s.kind == acts && wordsOf(stmt) != nil && !stmt.Negated && (stmt.Background || nameOf(stmt) == "exec")
@@ -209,9 +201,9 @@ func (r *rewriter) prefix(stmt *syntax.Stmt, index int, s *site) {
 		r.edits.Insert(shell.StartOf(words[0]), prefixOf(index))
 	}
 	for _, redirect := range stmt.Redirs {
+		empties := (redirect.Op == syntax.RdrOut || redirect.Op == syntax.RdrAll) && writesFile(redirect) && !shell.Has[*syntax.ProcSubst](redirect.Word)
 		// Whether an earlier run's output is to be kept is known only once the step has begun.
-		if (redirect.Op == syntax.RdrOut || redirect.Op == syntax.RdrAll) && writesFile(redirect) && !shell.Has[*syntax.ProcSubst](redirect.Word) &&
-			!r.Preview && (s.kind != acts || r.hasRole(stmt, shell.Work)) {
+		if empties && !r.Preview && (s.kind != acts || r.hasRole(stmt, shell.Work)) {
 			r.edits.Insert(int(redirect.OpPos.Offset())+len(redirect.Op.String()), `> "$(__vr_to `)
 			r.edits.Insert(shell.EndOf(redirect.Word), `)"`)
 		}
@@ -221,7 +213,7 @@ func (r *rewriter) prefix(stmt *syntax.Stmt, index int, s *site) {
 func prefixOf(index int) string { return fmt.Sprintf(`"${__vr_%d[@]}" `, index) }
 
 func (r *rewriter) isPrefixed(stmt *syntax.Stmt, s *site) bool {
-	return s.kind != prints && r.roleOf(stmt) != shell.SetUp && !shell.Among(" eval source . ", nameOf(stmt))
+	return s.kind != prints && r.roleOf(stmt) != shell.SetUp && !loadsCode(stmt)
 }
 
 // programWords are a simple command's, without an exec or a `command` before them.
@@ -265,14 +257,18 @@ func (r *rewriter) inside(stmt *syntax.Stmt, c context, s *site) {
 			for _, stage := range stages {
 				r.inside(stage, c, s)
 			}
-		} else if r.statement(cmd.X, tested); cmd.Op == syntax.OrStmt {
+			break
+		}
+		r.statement(cmd.X, tested)
+		if cmd.Op == syntax.OrStmt {
 			r.statement(cmd.Y, rescuing)
 		} else {
 			r.statement(cmd.Y, c)
 		}
 	case *syntax.IfClause:
 		for branch, then := cmd, c; branch != nil; branch, then = branch.Else, rescuing {
-			if r.list(branch.Cond, tested); len(branch.Cond) > 0 && branch.Cond[len(branch.Cond)-1].Negated {
+			r.list(branch.Cond, tested)
+			if len(branch.Cond) > 0 && branch.Cond[len(branch.Cond)-1].Negated {
 				then = rescuing
 			}
 			r.list(branch.Then, then)
@@ -352,7 +348,7 @@ func (r *rewriter) call(stmt *syntax.Stmt, call *syntax.CallExpr, c context, s *
 			defer r.edits.Insert(shell.EndOf(first), `$'\n''{ __vr_trapped=; } 2>/dev/null'`)
 		}
 	case "alias":
-		if name, value, _ := strings.Cut(words[1], "="); shell.RoleOf(strings.Fields(value)) == shell.Work && r.expandsAliases() {
+		if name, value, _ := strings.Cut(words[1], "="); shell.RoleOf(strings.Fields(value)) == shell.Work && strings.Contains(r.text, "expand_aliases") {
 			r.aliases = append(r.aliases, name)
 			r.edits.Insert(shell.StartOf(first)+len(name+"="), "'"+prefixOf(0)+"'")
 		}
@@ -362,11 +358,9 @@ func (r *rewriter) call(stmt *syntax.Stmt, call *syntax.CallExpr, c context, s *
 	r.substitutions(call, call, c, s)
 }
 
-func (r *rewriter) expandsAliases() bool { return strings.Contains(r.text, "expand_aliases") }
-
-// isHook is true of `eval "$(conda shell.bash hook)"` and the like, whose code is another program's.
-func (r *rewriter) isHook(stmt *syntax.Stmt) bool {
-	if !shell.Among(" eval source . ", nameOf(stmt)) {
+// isShellHook is true of `eval "$(conda shell.bash hook)"` and the like, whose code is another program's.
+func isShellHook(stmt *syntax.Stmt) bool {
+	if !loadsCode(stmt) {
 		return false
 	}
 	for inner := range shell.NodesOf[*syntax.Stmt](stmt.Cmd) {

@@ -5,7 +5,6 @@
 package script
 
 import (
-	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	_ "embed"
@@ -19,14 +18,12 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"mvdan.cc/sh/v3/syntax"
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/plan"
 	"vramrun/internal/proc"
-	"vramrun/internal/voice"
 	"vramrun/launch"
 )
 
@@ -83,12 +80,14 @@ type Session struct {
 	// streams are the script's stdin, stdout and stderr at its start.
 	streams [3]stream
 
-	// These are what the rewriter has found. Own are the script's variables, and texts are waiting for a shell to load them.
-	sites                         []*site
-	functions                     map[string]*syntax.Stmt
-	own, aliases                  []string
-	setsLimits, hinted            bool
-	texts, rewritten, definitions map[string]string
+	// These are what the rewriter has found. Own are the script's variables, and definitions its functions as bash would export them.
+	sites              []*site
+	own, aliases       []string
+	functions          map[string]*syntax.Stmt
+	definitions        map[string]string
+	setsLimits, hinted bool
+	// texts are waiting for a shell to load them, and rewritten has what has been loaded before.
+	texts, rewritten map[string]string
 
 	root   *unit
 	units  map[string]*unit
@@ -133,7 +132,8 @@ func Check(bash, text string) []plan.Problem {
 
 func newSession(o Options) *Session {
 	return &Session{
-		Options: o, Calls: make(chan func()), closed: make(chan struct{}), functions: map[string]*syntax.Stmt{}, texts: map[string]string{}, rewritten: map[string]string{}, definitions: map[string]string{},
+		Options: o, Calls: make(chan func()), closed: make(chan struct{}),
+		functions: map[string]*syntax.Stmt{}, definitions: map[string]string{}, texts: map[string]string{}, rewritten: map[string]string{},
 		trail: trail{stages: map[string]int{}, writes: map[string]write{}, readers: map[string]*unit{}},
 		root:  &unit{site: &site{}}, units: map[string]*unit{}, keys: journal.Keys{}, turns: map[int]int{}, works: map[int]int{}, forks: map[int]*fork{},
 		past: newPast(o), legacy: newLegacy(o.History),
@@ -189,114 +189,24 @@ func loader(name string) string {
 	return `{ __vr_flags=$-; set +x; } 2>/dev/null; eval "$(printf '%s\0' load ` + name + ` | "$` + programVariable + `" ` + Flag + ` ask || echo exit 143)"`
 }
 
-func (s *Session) accept() {
-	for {
-		conn, err := s.listener.AcceptUnix()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(100 * time.Millisecond) // out of descriptors, until a job ends
-			continue
-		}
-		go s.serve(conn)
-	}
-}
-
-// client is the far end of a connection.
-type client struct {
-	*wire
-	// job is nil until it has asked for one.
-	job *Job
-}
-
-func (s *Session) serve(conn *net.UnixConn) {
-	defer conn.Close()
-	if !isOwn(conn) {
-		return
-	}
-	done := make(chan struct{})
-	defer close(done)
-	go func() {
-		select {
-		case <-s.closed:
-			_ = conn.Close() // nothing is buffered
-		case <-done:
-		}
-	}()
-	c := &client{wire: newWire(conn)}
-	for {
-		var r request
-		if !c.receive(&r) || len(r.Words) == 0 {
-			s.call(func() { s.signal(c, syscall.SIGTERM) })
-			return
-		}
-		s.call(func() { s.handle(c, r) })
-	}
-}
-
-func (s *Session) call(f func()) {
-	select {
-	case s.Calls <- f:
-	case <-s.closed:
-	}
-}
-
-// handle trusts the hooks' words as far as it must: a script may call them in any way.
-func (s *Session) handle(c *client, r request) {
-	verb, args := r.Words[0], append(r.Words[1:], "", "", "")
-	parent := s.unitAt(r.Env.Get(stackVariable))
-	var at *site
-	if number, err := strconv.Atoi(args[0]); err == nil && number >= 0 && number < len(s.sites) {
-		at = s.sites[number]
-	}
-	switch {
-	case verb == "signal":
-		s.signal(c, r.Signal)
-	case verb == "end":
-		s.end(s.units[args[0]], r.Words[min(2, len(r.Words)):])
-		c.send(reply{Stop: s.stops(r)})
-	case s.stops(r):
-		c.send(reply{Stop: true})
-	case verb == "load":
-		c.send(reply{Code: s.texts[args[0]]})
-		delete(s.texts, args[0])
-	case verb == "eval", verb == "source", verb == "shell":
-		c.send(s.load(parent, r))
-	case verb == "program":
-		c.send(s.program(parent, r))
-	case verb == "job":
-		s.job(c, parent, r)
-	case verb == "trap":
-		c.send(reply{})
-	case at == nil:
-		c.send(reply{Stop: true})
-	case verb == "begin":
-		s.begin(c, s.newUnit(at, parent, r, args[2:len(args)-3]), r)
-	case verb == "value":
-		c.send(s.value(s.newUnit(at, parent, r, args[3:max(3, len(args)-3)]), args[1], args[2]))
-	case verb == "fork":
-		s.pace(c, at, args[1])
-	default:
-		s.depends(&unit{site: at, parent: parent})
-		c.send(reply{})
-	}
-}
-
 // load rewrites code that a shell has come by: an eval's text, a sourced file, or a child shell's script.
 func (s *Session) load(parent *unit, r request) reply {
-	key := r.Words[0] + "\x00" + r.Name + "\x00" + r.Text
+	key, isChild := r.Words[0]+"\x00"+r.Name+"\x00"+r.Text, r.Words[0] == "shell"
 	text, known := s.rewritten[key]
 	if !known {
 		var err error
-		if text, err = s.rewrite(r.Text, r.Name, context{repeats: true}); err != nil && (r.Words[0] == "shell" || s.Preview) {
+		text, err = s.rewrite(r.Text, r.Name, context{repeats: true})
+		if err != nil && (isChild || s.Preview) {
 			s.warn(parent, fmt.Errorf("its script runs whole, as one job, since vramrun cannot parse it: %w", err))
 			return reply{Unreadable: true}
-		} else if text = cmp.Or(text, r.Text); err != nil {
+		} else if err != nil {
+			text = r.Text
 			s.warn(parent, fmt.Errorf("its code runs without bookings, since vramrun cannot parse it: %w", err))
 		}
 		s.rewritten[key] = text
 	}
-	if parent.step.Open = true; r.Words[0] == "shell" {
+	parent.step.Open = true
+	if isChild {
 		text = loader(s.offer(text))
 	}
 	return reply{Code: text}
@@ -333,7 +243,3 @@ func (s *Session) Close() {
 const stepsDir = ".steps"
 
 func (s *Session) path(name string) string { return filepath.Join(s.Logs, stepsDir, name) }
-
-func leaves(name string) error {
-	return voice.WithHint(fmt.Errorf("what %s starts runs outside the batch, with no booking", name), "put `vramrun` before any GPU command that you give it")
-}

@@ -79,10 +79,18 @@ type loopVariable struct {
 
 // stage is one command of a site's pipeline.
 type stage struct {
-	// assigned are the variables that are set before it, and public are the words that its text spells out.
-	assigned, public []string
+	// public are the words that its text spells out.
+	public []string
 	// input is set if the statement gives it one, and finite if that surely ends.
 	input, finite bool
+}
+
+// stage is zero for a place that the pipeline lacks.
+func (s *site) stage(place int) stage {
+	if place < len(s.stages) {
+		return s.stages[place]
+	}
+	return stage{}
 }
 
 // wordsOf is nil unless the statement is a simple command with words.
@@ -96,8 +104,11 @@ func wordsOf(stmt *syntax.Stmt) []string {
 // nameOf is the command's first word, or "".
 func nameOf(stmt *syntax.Stmt) string { return append(wordsOf(stmt), "")[0] }
 
+// loadsCode is true of a command whose words or file the shell runs itself.
+func loadsCode(stmt *syntax.Stmt) bool { return shell.Among(" eval source . ", nameOf(stmt)) }
+
 func writesFile(redirect *syntax.Redirect) bool {
-	target := shell.Literal(&syntax.DblQuoted{Parts: redirect.Word.Parts})
+	target := shell.Text(redirect.Word)
 	if redirect.Op == syntax.DplOut {
 		return strings.Trim(target, "0123456789-\x00") != ""
 	}
@@ -163,6 +174,9 @@ func (r *rewriter) hasRole(root syntax.Node, role shell.Role) bool {
 	return false
 }
 
+// filters are taken to read no file if they are given input.
+const filters = " cat cut sed awk grep head tail sort uniq wc rev xargs "
+
 // kindOf judges a simple command, a pipeline, or a compound command with its redirections.
 func (r *rewriter) kindOf(stmt *syntax.Stmt, c context) kind {
 	stages, name := shell.Stages(stmt), nameOf(stmt)
@@ -170,20 +184,23 @@ func (r *rewriter) kindOf(stmt *syntax.Stmt, c context) kind {
 	writes, compound := false, false
 	for i, stage := range stages {
 		role := r.roleOf(stage)
-		if role == shell.Reader && (i > 0 || slices.ContainsFunc(stage.Redirs, isHere)) && shell.Among(" cat cut sed awk grep head tail sort uniq wc rev xargs ", nameOf(stage)) {
-			role = shell.Printer // a filter
+		isFed := i > 0 || slices.ContainsFunc(stage.Redirs, isHere)
+		if role == shell.Reader && isFed && shell.Among(filters, nameOf(stage)) {
+			role = shell.Printer
 		}
 		_, isTest := stage.Cmd.(*syntax.TestClause)
 		has[role], writes = true, writes || slices.ContainsFunc(stage.Redirs, writesFile)
 		compound = compound || stage.Cmd != nil && !isTest && wordsOf(stage) == nil || r.functions[nameOf(stage)] != nil
 	}
-	switch piped := len(stages) > 1; {
+	piped := len(stages) > 1
+	hasStepsInside := compound && (piped || writes || name != "" || stmt.Background)
+	isRedirectedSetUp := writes && !piped && has[shell.SetUp] && !shell.Among(" : true ", name) && stmt.Cmd != nil
+	switch {
 	case name == "exec" && len(wordsOf(stmt)) == 1 && writes:
 		return redirects
 	case name == "wait":
 		return waits
-	case compound && (piped || writes || name != "" || stmt.Background), shell.Among(" eval source . ", name),
-		writes && !piped && has[shell.SetUp] && !shell.Among(" : true ", name) && stmt.Cmd != nil:
+	case hasStepsInside, isRedirectedSetUp, loadsCode(stmt):
 		return opens
 	case writes || has[shell.Work] || has[shell.Writer]:
 		return acts
@@ -202,13 +219,8 @@ func (r *rewriter) kindOf(stmt *syntax.Stmt, c context) kind {
 func (r *rewriter) describe(s *site, stmt *syntax.Stmt) {
 	stages := shell.Stages(stmt)
 	for i, part := range stages {
-		st := stage{input: i > 0, finite: i > 0 && (r.roleOf(stages[i-1]) == shell.Work || shell.Among(" echo printf ", nameOf(stages[i-1])))}
-		if call, ok := part.Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 {
-			for _, assign := range call.Assigns {
-				st.assigned = append(st.assigned, assign.Name.Value)
-			}
-			st.public = shell.Literals(call)
-		}
+		st := stage{public: wordsOf(part), input: i > 0}
+		st.finite = i > 0 && (r.roleOf(stages[i-1]) == shell.Work || shell.Among(" echo printf ", nameOf(stages[i-1])))
 		for _, redirect := range part.Redirs {
 			if op := redirect.Op.String(); op[0] == '<' && redirect.N == nil {
 				st.input, st.finite = true, isHere(redirect)
@@ -217,8 +229,8 @@ func (r *rewriter) describe(s *site, stmt *syntax.Stmt) {
 				s.appends, s.replaces = s.appends || adds, s.replaces || !adds
 			}
 		}
-		if words := wordsOf(part); words != nil && path.Base(words[0]) == "tee" {
-			adds := shell.AnyAmong(" -a -ai -ia --append ", words)
+		if path.Base(nameOf(part)) == "tee" {
+			adds := shell.AnyAmong(" -a -ai -ia --append ", st.public)
 			s.appends, s.replaces = s.appends || adds, s.replaces || !adds
 		}
 		if s.main && r.roleOf(part) == shell.Work {

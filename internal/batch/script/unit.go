@@ -1,20 +1,14 @@
 package script
 
 import (
-	"cmp"
-	"fmt"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"vramrun/internal/batch/journal"
-	"vramrun/internal/batch/plan"
 	"vramrun/internal/batch/shell"
-	"vramrun/internal/report"
 	"vramrun/internal/voice"
 	"vramrun/launch"
 )
@@ -34,11 +28,11 @@ type unit struct {
 	// inherited are its shell's stdout and stderr, before its own redirections.
 	inherited [2]stream
 
-	// identity is what its key is made from. Earlier is nil unless an earlier run has had this step.
-	identity string
-	env      launch.Env
-	step     journal.Step
-	earlier  *pastStep
+	// env has the script's own exports.
+	env  launch.Env
+	step journal.Step
+	// earlier is nil unless an earlier run has had this step.
+	earlier *pastStep
 	// reuses is set if its own jobs have finished, or are still with Slurm, although the step has not.
 	reuses bool
 	// restores is set if its job runs again only to bring back a file that finished jobs have used.
@@ -48,10 +42,8 @@ type unit struct {
 	// adds is set if its own redirections leave in place what earlier runs have printed. Mute says the same of what it has inherited.
 	adds bool
 	mute [2]bool
-	// waited is set for one in the background once the script has waited for it.
-	waited, hasJob, ended bool
-	// placed is set once it has had a record.
-	placed bool
+	// waited is set for one in the background once the script has waited for it, and placed once it has had a record.
+	waited, placed, hasJob, ended bool
 	// writes are a turn's files, and before are the turns that were running when it began.
 	writes names
 	before []*unit
@@ -74,12 +66,33 @@ type loopValue struct {
 	value string
 }
 
-// newUnit takes the sections that the hooks have gathered: a name, a count, and so many words.
+// newUnit gives the unit the key by which a later run knows it.
 func (s *Session) newUnit(at *site, parent *unit, r request, sections []string) *unit {
 	s.serial++
 	u := &unit{site: at, id: strconv.Itoa(s.serial), parent: parent, dir: r.Dir, env: s.exported(r.Env), values: parent.values, inherited: [2]stream(r.Streams[1:])}
 	u.pid, _ = strconv.Atoi(r.Words[min(2, len(r.Words)-1)]) // a value has none
-	identity := []string{s.relative(r.Dir), at.text, at.capture}
+	parts := append([]string{s.relative(r.Dir), at.text, at.capture}, u.read(sections)...)
+	for _, v := range u.values {
+		u.step.Values = append(u.step.Values, v.name+"="+showWord(v.value))
+		if !v.index {
+			parts = append(parts, v.value)
+		}
+	}
+	identity := strings.Join(parts, "\x00")
+	if u.hasRole(shell.Work) {
+		identity = s.steady(identity + steadyOf(u.env))
+	}
+	// What is inside a step's words is skipped with it, and so must not be counted among the others.
+	if inWords := u.within(func(u *unit) bool { return u.inStep }); inWords != s.root {
+		identity = inWords.parent.step.Key + identity
+	}
+	u.step.Key, u.step.Began = s.keys.Next(identity), time.Now()
+	u.earlier = s.past.reach(u.step.Key)
+	return u
+}
+
+// read takes the sections that the hooks have gathered: a name, a count, and so many words. It returns those that go into the key.
+func (u *unit) read(sections []string) (identity []string) {
 	for len(sections) >= 2 {
 		name := sections[0]
 		count, _ := strconv.Atoi(sections[1]) // only the hooks write it
@@ -88,8 +101,8 @@ func (s *Session) newUnit(at *site, parent *unit, r request, sections []string) 
 		switch last := len(u.commands) - 1; {
 		case name == "loops":
 			// The unit around it may be in the same loops.
-			u.values = slices.DeleteFunc(slices.Clone(u.values), func(v loopValue) bool { return slices.Contains(at.loops, v.loopVariable) })
-			for i, variable := range at.loops[:min(len(words), len(at.loops))] {
+			u.values = slices.DeleteFunc(slices.Clone(u.values), func(v loopValue) bool { return slices.Contains(u.loops, v.loopVariable) })
+			for i, variable := range u.loops[:min(len(words), len(u.loops))] {
 				u.values = append(u.values, loopValue{variable, words[i]})
 			}
 			continue
@@ -104,24 +117,7 @@ func (s *Session) newUnit(at *site, parent *unit, r request, sections []string) 
 		}
 		identity = append(append(identity, name), words...)
 	}
-	for _, v := range u.values {
-		if u.step.Values = append(u.step.Values, v.name+"="+showWord(v.value)); !v.index {
-			identity = append(identity, v.value)
-		}
-	}
-	if u.identity = strings.Join(identity, "\x00"); u.hasRole(shell.Work) {
-		u.identity = s.steady(u.identity + steadyOf(u.env))
-	}
-	// What is inside a step's words is skipped with it, and so must not be counted among the others.
-	scope := ""
-	for outer := u; outer.parent != nil && scope == ""; outer = outer.parent {
-		if outer.inStep {
-			scope = outer.parent.step.Key
-		}
-	}
-	u.step.Key, u.step.Began = s.keys.Next(scope+u.identity), time.Now()
-	u.earlier = s.past.reach(u.step.Key)
-	return u
+	return identity
 }
 
 // exported are the script's own variables.
@@ -183,9 +179,10 @@ func (u *unit) within(holds func(*unit) bool) *unit {
 // shownLine is the line of the script's own file that has led to the unit.
 func (u *unit) shownLine() int { return max(1, u.within(func(u *unit) bool { return u.main }).line) }
 
-func (u *unit) isCaptured() bool {
-	return u.within(func(u *unit) bool { return u.capture != "" }).parent != nil
-}
+// isWithin reports whether this holds for any unit of the chain.
+func (u *unit) isWithin(holds func(*unit) bool) bool { return u.within(holds).parent != nil }
+
+func (u *unit) isCaptured() bool { return u.isWithin(func(u *unit) bool { return u.capture != "" }) }
 
 func (u *unit) hasRole(role shell.Role) bool {
 	return slices.ContainsFunc(u.commands, func(c command) bool { return c.kind == "program" && shell.RoleOf(c.words) == role })
@@ -205,187 +202,6 @@ func isBackground(u *unit) bool { return u.background }
 // observes is true of a step that changes nothing.
 func (u *unit) observes() bool {
 	return !u.hasRole(shell.Work) && !u.hasRole(shell.Writer) && !slices.ContainsFunc(u.step.Files, func(f journal.File) bool { return f.Target })
-}
-
-// begin tells the shell whether to run the step.
-func (s *Session) begin(c *client, u *unit, r request) {
-	u.step.Files = u.files()
-	u.step.Open = u.kind != acts && u.kind != prints || u.earlier != nil && u.earlier.Open || slices.ContainsFunc(u.commands, func(c command) bool {
-		return c.kind == "function" || c.kind == "builtin" && len(c.words) > 0 && u.kind == acts && shell.RoleOf(c.words) != shell.Printer && !shell.Among(" test [ : true ", c.words[0])
-	})
-	if !u.inStep && u.parent != s.root {
-		u.parent.step.Open = true
-	}
-	for i, out := range u.inherited {
-		if u.mute[i] = u.parent.adds && (i == 1 || u.capture == ""); out.is(u.parent.inherited[i]) {
-			u.mute[i] = u.parent.mute[i]
-		}
-	}
-	if s.Preview && s.foresee(u) {
-		c.send(reply{Stop: s.stopping, Code: skipCode(nil)})
-		return
-	}
-	if u.earlier == nil && !u.step.Open {
-		u.earlier = s.legacy.stepFor(u)
-	}
-	if !u.step.Open && s.isFinished(u) {
-		c.send(s.skip(u))
-		return
-	}
-	if err := s.lacksInput(u); err != nil {
-		s.Host.Refuse(plan.Problem{Number: u.shownLine(), Err: err})
-		s.Stop()
-		c.send(reply{Stop: true})
-		return
-	}
-	if s.undoEarlier(u); u.earlier != nil {
-		e := u.earlier
-		u.step.Jobs, u.reuses = slices.Clone(e.Jobs), s.reusesJobs(u)
-	}
-	u.step.Appended = u.reuses && len(u.commands) == 1 || u.step.Open && s.isOutputBuiltOn(u)
-	if u.adds = u.appends || u.step.Appended; u.kind == redirects && (u.appends || u.replaces) {
-		u.parent.adds = u.adds
-	}
-	if !u.step.Open && (u.earlier != nil || !u.observes() && !u.hasRole(shell.Work)) {
-		s.record(u) // it has not finished until it ends
-	}
-	s.units[u.id] = u
-	s.takeTurn(u, func() { c.send(reply{Stop: s.stops(r), Code: "__vr_id=" + u.id + u.mark()}) })
-}
-
-// mark is a if the unit adds to an earlier run's output, and f if what is printed inside it may be replayed.
-func (u *unit) mark() string {
-	switch {
-	case u.step.Appended:
-		return "a"
-	case u.appends || u.replaces || len(u.commands) > 1 || u.capture != "":
-		return "f"
-	}
-	return ""
-}
-
-func skipCode(status []int) string {
-	if len(status) < 2 {
-		status = []int{0, 0}
-	}
-	return "__vr_id=s __vr_skipped=(" + strings.Trim(fmt.Sprint(status), "[]") + ")"
-}
-
-// skip gives the script what the step came to earlier.
-func (s *Session) skip(u *unit) (r reply) {
-	if u.step = u.earlier.Step; !u.earlier.stored {
-		s.record(u)
-	}
-	s.latest, u.ended, r.Code = u.step.Key, true, skipCode(u.step.Status)
-	for _, job := range u.step.Jobs {
-		s.skipJob(u, job)
-	}
-	for _, output := range u.step.Outputs {
-		if !u.mute[(output.FD+1)%2] {
-			r.Replay = append(r.Replay, journal.Output{Name: s.path(filepath.Base(output.Name)), FD: output.FD})
-		}
-	}
-	if u.runs(" mktemp ") && len(r.Replay) > 0 && !s.Preview {
-		restoreTemporary(u, r.Replay[0].Name)
-	}
-	s.follow(u)
-	u.inherit()
-	s.noteForkEnded(u)
-	return r
-}
-
-// restoreTemporary makes what mktemp made for the earlier run again, if that has gone. Whatever needs it tells of a failure.
-func restoreTemporary(u *unit, output string) {
-	content, _ := os.ReadFile(output)
-	switch name := u.absolute(strings.TrimSpace(string(content))); {
-	case len(content) == 0 || u.hasWord(" -u --dry-run "):
-	case u.hasWord(" -d -dt -dp --directory "):
-		_ = os.MkdirAll(name, report.PrivateDirMode)
-	default:
-		if file, err := os.OpenFile(name, os.O_CREATE|os.O_EXCL, report.PrivateMode); err == nil {
-			_ = file.Close()
-		}
-	}
-}
-
-func (s *Session) end(u *unit, statuses []string) {
-	if u == nil {
-		return
-	}
-	delete(s.units, u.id)
-	u.ended = true
-	s.noteForkEnded(u)
-	for _, text := range statuses {
-		status, _ := strconv.Atoi(text) // bash wrote it
-		u.step.Status = append(u.step.Status, status)
-	}
-	const killed = 128
-	switch {
-	case u.kind == waits:
-		s.trail.wait(u)
-		return
-	case u.kind == redirects, u.kind == turns, u.step.Open && !u.appends && !u.replaces && len(u.step.Jobs) == 0:
-		return
-	case s.stopping && slices.ContainsFunc(u.step.Status, func(status int) bool { return status != 0 }), len(u.step.Jobs) == 0 && slices.Max(append(u.step.Status, 0)) > killed && u.step.Status[0] != 0:
-		return // it was cut short
-	}
-	u.step.Ended = time.Now()
-	u.noteFiles()
-	s.follow(u)
-	u.inherit()
-	s.record(u)
-	for i := range u.commands {
-		for _, suffix := range []string{".in", ".1", ".2"} {
-			name := u.stageKey(i) + suffix
-			if u.hasJob && !s.Preview && !slices.ContainsFunc(u.step.Outputs, func(o journal.Output) bool { return o.Name == name }) && (u.kind != opens || suffix == ".in") {
-				_ = os.Remove(s.path(name)) // most were never made
-			}
-		}
-	}
-}
-
-// inherit gives a step what the commands in its words have read.
-func (u *unit) inherit() {
-	for _, file := range u.step.Files {
-		if u.inStep {
-			u.parent.step.Files = append(u.parent.step.Files, journal.File{Path: file.Path, Before: file.Before})
-		}
-	}
-}
-
-func (u *unit) stageKey(stage int) string { return fmt.Sprint(u.step.Key, ".", stage) }
-
-func (s *Session) record(u *unit) {
-	step := u.step
-	if step.After = s.latest; s.latest == step.Key {
-		step.After = ""
-	}
-	if !u.placed { // the end of a background step comes after later steps have begun
-		s.latest, u.placed = step.Key, true
-	}
-	s.past.noteVersions(step)
-	if !s.Preview {
-		s.Host.Record(journal.Record{Event: journal.Acted, Step: &step})
-	}
-}
-
-// value keeps the first value of a variable, or gives it back.
-func (s *Session) value(u *unit, name, value string) reply {
-	first, found := s.legacy.value(u, s.Values)
-	if u.earlier != nil && s.past.isBuiltOn(u.earlier) {
-		first, found = string(u.earlier.Value), true
-	}
-	if u.earlier == nil || !found {
-		u.step.Value, u.step.Status = []byte(cmp.Or(first, value)), []int{0}
-		s.record(u)
-	}
-	if s.latest = u.step.Key; !found {
-		return reply{}
-	}
-	if strings.Contains(u.text, "mktemp -d") && !s.Preview {
-		_ = os.MkdirAll(u.absolute(first), report.PrivateDirMode) // whatever needs it tells of a failure
-	}
-	return reply{Code: name + "=" + voice.ShellWord(first)}
 }
 
 // valuesText has the values of the loops around it, for a key.

@@ -26,6 +26,9 @@ const (
 	Writer
 )
 
+// IsHarmless is true of the roles that change nothing.
+func (r Role) IsHarmless() bool { return r == Printer || r == Reader }
+
 var programs = [...]string{
 	SetUp: " cd pushd popd set shopt unset shift umask ulimit alias unalias hash read mapfile readarray getopts source . trap disown" +
 		" export declare typeset local readonly let module ml workon deactivate : true false break continue return exit wait" +
@@ -38,6 +41,23 @@ var programs = [...]string{
 	Writer: " mkdir mktemp sleep touch tee cp mv rm rmdir ln chmod chown install split truncate tar zip unzip gzip gunzip bzip2 xz zstd perl" +
 		" rsync scp wget curl git pip pip3 sync mail hf huggingface-cli gdown kaggle aws gsutil rclone apt apt-get tensorboard" +
 		" mkfifo mknod dd unlink rename chgrp patch dos2unix sponge pigz unrar 7z lz4 logger notify-send sendmail nc inotifywait scancel scontrol" + Elsewhere,
+}
+
+// subcommands are the second words that give a program another role.
+var subcommands = []struct {
+	programs, words string
+	role            Role
+}{
+	{" printf ", " -v ", SetUp},
+	{condas, " activate deactivate shell ", SetUp},
+	{condas, " info list root which prefix version-name shell.bash ", Reader},
+	{condas, " env init config create install ", Writer},
+	{" git ", " rev-parse describe log status diff show ", Reader},
+	{" pip pip3 ", " list show freeze ", Reader},
+	{" openssl ", " rand ", Reader},
+	{" scontrol ", " show ", Reader},
+	{" uv poetry ", " sync pip venv install ", Writer},
+	{" wandb ", " login online offline sync ", Writer},
 }
 
 const (
@@ -68,17 +88,17 @@ func RoleOf(command []string) Role {
 	if name == "flock" && AnyAmong(" -w --wait --timeout -E ", words) && len(operands) > 0 {
 		operands = operands[1:]
 	}
+	for _, sub := range subcommands {
+		if Among(sub.programs, name) && Among(sub.words, second) && !slices.ContainsFunc(words, func(word string) bool { return makesWrite(name, word) }) {
+			return sub.role
+		}
+	}
 	switch {
-	case name == "printf" && second == "-v", name == "exec" && len(words) == 1, Among(condas, name) && Among(" activate deactivate shell ", second):
+	case name == "exec" && len(words) == 1:
 		return SetUp
-	case len(words) == 2 && Among(" --version -V ", second), name == "openssl" && second == "rand",
-		Among(condas, name) && Among(" info list root which prefix version-name shell.bash ", second),
-		name == "git" && Among(" rev-parse describe log status diff show ", second) && !strings.Contains(strings.Join(words, " "), "--output"),
-		Among(" pip pip3 ", name) && Among(" list show freeze ", second), name == "scontrol" && second == "show":
+	case len(words) == 2 && Among(" --version -V ", second):
 		return Reader
-	case Among(condas, name) && Among(" env init config create install ", second), Among(" uv poetry ", name) && Among(" sync pip venv install ", second),
-		name == "wandb" && Among(" login online offline sync ", second),
-		strings.HasPrefix(name, "python") && second == "-m" && len(words) > 2 && Among(" pip venv ", words[2]):
+	case strings.HasPrefix(name, "python") && second == "-m" && len(words) > 2 && Among(" pip venv ", words[2]):
 		return Writer
 	case Started(words) > 0:
 		if role := RoleOf(words[Started(words):]); role != SetUp {
@@ -109,6 +129,8 @@ func makesWrite(name, word string) bool {
 		return short("o") || strings.HasPrefix(word, "--output")
 	case "awk", "gawk":
 		return word == "inplace" || strings.Contains(word, "system(") || strings.Contains(word, "print") && strings.ContainsAny(word[strings.Index(word, "print"):], ">|")
+	case "git":
+		return strings.HasPrefix(word, "--output")
 	case "find":
 		return word == "-delete" || strings.HasPrefix(word, "-fprint")
 	case "nvidia-smi":

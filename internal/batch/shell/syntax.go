@@ -132,9 +132,7 @@ func Join(words []string) string {
 func Literals(call *syntax.CallExpr) []string {
 	words := make([]string, len(call.Args))
 	for i, word := range call.Args {
-		for _, part := range word.Parts {
-			words[i] += Literal(part)
-		}
+		words[i] = Text(word)
 		if at := strings.LastIndex(words[i], "\x00"); at >= 0 {
 			// In $BIN/python and $DIR/train.py the name is still known, and in A=$B that it is an assignment.
 			switch name, _, assigns := strings.Cut(words[i], "="); {
@@ -149,6 +147,9 @@ func Literals(call *syntax.CallExpr) []string {
 	}
 	return words
 }
+
+// Text is a word's, with a NUL for each expansion.
+func Text(word *syntax.Word) string { return Literal(&syntax.DblQuoted{Parts: word.Parts}) }
 
 // Literal is the text of a part of a word, with a NUL for each expansion.
 func Literal(part syntax.WordPart) (text string) {

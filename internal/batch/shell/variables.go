@@ -80,7 +80,7 @@ func Writes(root syntax.Node) (names []string) {
 			// The parser takes let 'a = b * 2' for one word.
 			for _, expr := range node.Exprs {
 				if word, ok := expr.(*syntax.Word); ok {
-					text := strings.ReplaceAll(Literal(&syntax.DblQuoted{Parts: word.Parts}), "\x00", "0")
+					text := strings.ReplaceAll(Text(word), "\x00", "0")
 					if inner, err := Parse(syntax.NewParser(), "(("+text+"))"); err == nil {
 						names = append(names, Writes(inner)...)
 					}
