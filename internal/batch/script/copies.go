@@ -143,8 +143,9 @@ func (c *copier) opaque(word *syntax.Word) {
 
 // isSteady is false of a variable whose value may change without making a job a new one.
 func isSteady(name string) bool {
-	return !strings.HasPrefix(name, "CUDA_") && !strings.HasPrefix(name, "NCCL_") && !slices.ContainsFunc(strings.Fields("PATH TOKEN KEY SECRET PASSWORD PORT ALLOC_CONF THREADS"),
-		func(end string) bool { return strings.HasSuffix(name, end) })
+	ends := strings.Fields("PATH TOKEN KEY SECRET PASSWORD PORT ALLOC_CONF THREADS")
+	endsSo := slices.ContainsFunc(ends, func(end string) bool { return strings.HasSuffix(name, end) })
+	return !endsSo && !strings.HasPrefix(name, "CUDA_") && !strings.HasPrefix(name, "NCCL_")
 }
 
 // keepValue has a variable keep its first value when the batch is resumed, if that comes from $RANDOM or the like.
@@ -174,7 +175,8 @@ func (r *rewriter) keepValue(stmt *syntax.Stmt, c context) {
 		}
 		s := r.newSite(stmt, assigns, c)
 		s.text = shell.Cut(r.text, assign)
-		code += fmt.Sprintf(`__vr_args=(); %s%s__vr_tell value %d %s "$%[4]s" "${__vr_args[@]}"; `, loopValues(c.loops), section("values", valuesOf(r.ownReads(assign.Value))), s.number, assign.Name.Value)
+		sections := loopValues(c.loops) + section("values", valuesOf(r.ownReads(assign.Value)))
+		code += fmt.Sprintf(`__vr_args=(); %s__vr_tell value %d %s "$%[3]s" "${__vr_args[@]}"; `, sections, s.number, assign.Name.Value)
 	}
 	if code != "" && !stmt.Negated {
 		r.edits.Insert(shell.StartOf(stmt), " { ")

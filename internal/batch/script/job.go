@@ -70,8 +70,10 @@ func (s *Session) signal(c *client, sig syscall.Signal) {
 
 // program tells a client where its program stands.
 func (s *Session) program(u *unit, r request) reply {
-	answer := reply{Files: s.path(u.stageKey(r.Stage)), Preview: s.Preview, Captured: u.isCaptured(), Remote: s.Remote, Limited: s.setsLimits, Redo: u.redo, Appends: u.step.Appended}
-	answer.Input, answer.Finite = u.stage(r.Stage).input, u.stage(r.Stage).finite
+	answer := reply{
+		Files: s.path(u.stageKey(r.Stage)), Preview: s.Preview, Remote: s.Remote, Limited: s.setsLimits, Captured: u.isCaptured(),
+		Input: u.stage(r.Stage).input, Finite: u.stage(r.Stage).finite, Appends: u.step.Appended, Redo: u.redo,
+	}
 	if u.last {
 		answer.Unit = u.id
 	}
@@ -170,7 +172,7 @@ func (s *Session) job(c *client, u *unit, r request) {
 		_, _ = os.Remove(s.path(stage+".1")), os.Remove(s.path(stage+".2")) // most were never made
 	}
 	if at >= 0 && u.restores {
-		job.Began = u.step.Jobs[at].Began // so that it makes those jobs no staler
+		job.Began = u.step.Jobs[at].Began // so that the finished jobs are not stale for it
 	}
 	job.Key = j.ID
 	// A job in a step's words is skipped with that step.

@@ -30,7 +30,8 @@ type legacy struct {
 	strays bool
 	// documents has, for each turn's values, what its here-documents have added to the key of its job.
 	documents map[string]string
-	keys      journal.Keys
+	// keys counts the uses of each stored value.
+	keys journal.Keys
 }
 
 type legacyLine struct {

@@ -144,10 +144,10 @@ func (p *past) areDone(e *pastStep) bool {
 // isBuiltOn is false of what the script found out last before it gave up, as in `[ -f data ] || exit`. That may have been put right.
 func (p *past) isBuiltOn(e *pastStep) bool { return e.place < p.lastJob || !p.exited || p.complete }
 
-// after yields the steps that follow, apart from those of the loop's other turns.
+// after yields the steps that follow up to the last job, apart from those of the loop's other turns.
 func (p *past) after(e *pastStep) iter.Seq[*pastStep] {
 	return func(yield func(*pastStep) bool) {
-		for _, later := range p.order[e.place+1:] {
+		for _, later := range p.order[min(e.place, p.lastJob)+1 : p.lastJob+1] {
 			if !areOtherTurns(e.Values, later.Values) && !yield(later) {
 				return
 			}

@@ -25,7 +25,8 @@ func (s *Session) spares(u *unit) bool {
 	for i, file := range u.step.Files {
 		destroys := file.Written && !u.runs(" mkdir ") || u.runs(" mv ") && i < len(u.step.Files)-1
 		if destroys && s.hasEarlierResults(file.Path) && (u.earlier != nil || !s.past.isScratch(u, file.Path)) {
-			s.warn(u, voice.WithHint(fmt.Errorf("not running it, since %s has results of the earlier run", s.relative(file.Path)), "to start afresh, remove %s", s.relative(s.Logs)))
+			err := fmt.Errorf("not running it, since %s has results of the earlier run", s.relative(file.Path))
+			s.warn(u, voice.WithHint(err, "to start afresh, remove %s", s.relative(s.Logs)))
 			u.countAsFinished()
 			return true
 		}
@@ -71,6 +72,9 @@ func (s *Session) sharedInputs(e *pastStep) (paths []string) {
 
 // missingInputs are the missing outputs of finished jobs, in the stages that have run again since the step did.
 func (s *Session) missingInputs(u *unit) (paths []string) {
+	if u.runs(" mv ") {
+		return nil // it merges what there is with what it has moved
+	}
 	e, ranAgain, isForeign := u.earlier, names{}, s.trail.foreignTo(u.earlier)
 	for _, job := range s.trail.jobs {
 		if job.Began.After(e.Began) {
@@ -78,7 +82,7 @@ func (s *Session) missingInputs(u *unit) (paths []string) {
 		}
 	}
 	for _, job := range s.trail.jobs {
-		if job.ran || !ranAgain[job.Program] || !job.precedes(u) || isForeign(job) || u.runs(" mv ") {
+		if job.ran || !ranAgain[job.Program] || !job.precedes(u) || isForeign(job) {
 			continue
 		}
 		for _, file := range job.unit.step.Files {

@@ -78,6 +78,7 @@ func (s *Session) hasNewResults(path string, since time.Time) bool {
 }
 
 // isMissed is true of a finished job's output if another program that is still to run needs it, and nothing of it is left.
+// It also notes in the unit whether finished jobs have used that.
 func (s *Session) isMissed(u *unit, path string) bool {
 	wasUsed := false
 	for later := range s.past.after(u.earlier) {

@@ -343,7 +343,8 @@ func (r *rewriter) call(stmt *syntax.Stmt, call *syntax.CallExpr, c context, s *
 		r.edits.Insert(shell.StartOf(first), `/dev/fd/47 47<<<"$(__vr_code source `)
 		defer r.edits.Insert(shell.EndOf(first), `)"`)
 	case "trap":
-		if !strings.HasPrefix(words[1], "-") && len(shell.Cut(r.text, first)) > len(`""`) && shell.AnyAmong(" 0 1 2 15 EXIT HUP INT TERM SIGHUP SIGINT SIGTERM ", words[2:]) {
+		hasCode := !strings.HasPrefix(words[1], "-") && len(shell.Cut(r.text, first)) > len(`""`)
+		if hasCode && shell.AnyAmong(" 0 1 2 15 EXIT HUP INT TERM SIGHUP SIGINT SIGTERM ", words[2:]) {
 			r.edits.Insert(shell.StartOf(first), `'{ __vr_trap && :; } 2>/dev/null; '`)
 			defer r.edits.Insert(shell.EndOf(first), `$'\n''{ __vr_trapped=; } 2>/dev/null'`)
 		}

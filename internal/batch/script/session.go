@@ -2,6 +2,9 @@
 //
 // The rewriter puts hooks around each statement that acts outside the shell (hooks.bash), and vramrun before each program.
 // Those run as short-lived clients, which ask the batch's Session whether a step is to run, and wait while it runs a job.
+//
+// A site is such a statement in the text, a unit is one run of it, and a step is the journal's record of that.
+// On --resume, the past is what earlier runs have done, and the trail is how far this one has come.
 package script
 
 import (

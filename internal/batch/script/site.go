@@ -40,7 +40,7 @@ type site struct {
 	kind         kind
 	// text has what the copies of its words leave out.
 	text string
-	// reads are the variables in that text. DocumentReads are the script's own in its here-document, for legacy.
+	// reads are the variables in that text. DocumentReads are the script's own in its here-document, which release 0.1.0 put in a key.
 	reads, documentReads []string
 	hasDocument          bool
 	stages               []stage
