@@ -36,6 +36,8 @@ type Neighbour struct {
 	PIDs   []int
 	// Unmeasured is set if any process may be this job's.
 	Unmeasured bool
+	// Sibling is set for a line of the job's own batch.
+	Sibling bool
 }
 
 // Crowding is the detector for a booking that others have eaten into.
@@ -126,9 +128,10 @@ func (s Share) tolerated() int64 { return max(leastShortfall, part(s.Booked, sho
 
 // culprit is an outsider, or a job over its booking. grown is how much of the shortfall it can have caused.
 type culprit struct {
-	text  string
-	pids  []int
-	grown int64
+	text    string
+	pids    []int
+	grown   int64
+	sibling bool
 }
 
 func (d *Crowding) blame(g *crowdedGPU, share Share, usage Usage, suspects []Stranger, at time.Duration, mayBeOwn bool) (Finding, bool) {
@@ -165,7 +168,9 @@ func (d *Crowding) blame(g *crowdedGPU, share Share, usage Usage, suspects []Str
 	roomText, bookedText := units.Pair(room, share.Booked)
 	finding.Message = fmt.Sprintf("%s has room for only %s of the %s booked, since %s", usage.Device.Label(), roomText, bookedText, voice.List(texts, mostItems))
 	cure := "ask its owner to book what it uses, with vramrun -m"
-	if len(finding.PIDs) == 0 {
+	if culprits[0].sibling {
+		cure = "that is a line of this batch, so give the batch a larger -m, or -m auto"
+	} else if len(finding.PIDs) == 0 {
 		cure = "run nvidia-smi outside any container to see who holds it"
 	}
 	finding.Hint = fmt.Sprintf("an allocation that takes this job past %s fails until that is freed; %s", roomText, cure)
@@ -191,7 +196,7 @@ func (n Neighbours) overBooked(suspects []Stranger) (culprits []culprit, rest []
 		if held > booking.Booked {
 			heldText, bookedText := units.Pair(held, booking.Booked)
 			text := fmt.Sprintf("job %s holds %s against a booking of %s, in %s", voice.Printable(booking.Name), heldText, bookedText, voice.List(names, mostItems))
-			culprits = append(culprits, culprit{text, pids, held - booking.Booked})
+			culprits = append(culprits, culprit{text, pids, held - booking.Booked, booking.Sibling})
 		}
 	}
 	return culprits, suspects, unplaced
@@ -204,7 +209,7 @@ func (g *crowdedGPU) outsiders(n Neighbours, strangers []Stranger, unplaced int6
 		standing = ""
 	}
 	for _, s := range strangers {
-		c := culprit{fmt.Sprintf("%s holds %s%s", n.name(s.PID), units.Bytes(s.Bytes), standing), []int{s.PID}, s.Bytes - g.least[s.PID]}
+		c := culprit{fmt.Sprintf("%s holds %s%s", n.name(s.PID), units.Bytes(s.Bytes), standing), []int{s.PID}, s.Bytes - g.least[s.PID], false}
 		if s.PID == UnlistedPID {
 			c.text, c.pids = fmt.Sprintf("use has risen by %s that the driver lists under no process", units.Bytes(s.Bytes)), nil
 		}

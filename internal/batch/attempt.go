@@ -45,9 +45,13 @@ type attempt struct {
 	probe func(uuids []string) string
 	// driverFault is one that another line met while this one's command ran.
 	driverFault error
-	// lesson is nil unless its size is a guess from the lines like it. That is 0 for a whole GPU.
-	lesson *lesson
-	guess  int64
+	// guessed is set if the batch sizes it. Guess is the peak that it starts with, or 0 for a whole GPU, and resized what it has booked since.
+	guessed        bool
+	guess, resized int64
+	// size is what it has been measured at so far.
+	size link.Size
+	// These are set once it has shared a GPU under a guess, and once a guess there has been outgrown.
+	besideGuess, besideOutgrown bool
 	// recalled is set once it has been dismissed because its guess or avoid, or an earlier line's, has changed.
 	recalled bool
 
@@ -136,7 +140,10 @@ func (b *batch) listen(a *attempt) {
 			break
 		}
 		// A booked line says nothing more until it is let start, unless it has given up.
-		if last = message; message.Stage != link.Booked || reader.Buffered() == 0 {
+		if message.Stage != link.Measured {
+			last = message
+		}
+		if message.Stage != link.Booked || reader.Buffered() == 0 {
 			b.news <- news{a, message}
 		}
 	}
@@ -184,7 +191,7 @@ func (b *batch) attemptEnvironment(a *attempt) launch.Env {
 	}
 	env := b.environment(a.line, a.log).With(link.SocketVariable, strconv.Itoa(os.Getpid())).With(link.AvoidVariable, strings.Join(a.avoid, " "))
 	if a.guess > 0 {
-		env = env.With(link.PeakVariable, fmt.Sprint(a.lesson.peak))
+		env = env.With(link.PeakVariable, fmt.Sprint(a.guess))
 	}
 	return env
 }

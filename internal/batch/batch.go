@@ -71,7 +71,9 @@ type batch struct {
 	lines    []*line
 	isScript bool
 	// script is nil for a list, and for --status.
-	script     *bash
+	script *bash
+	// lessons are by program.
+	lessons    map[string]*lesson
 	gate       gate
 	chores     chores
 	logs       *logs
@@ -97,7 +99,7 @@ type batch struct {
 // Run carries out --batch, whose mistakes so far are in usage, and returns the status to exit with.
 // The caller is nil unless it is detached.
 func Run(caller *detach.Caller, options cli.Options, usage error, v *voice.Voice) launch.Status {
-	b := &batch{options: options, voice: v, began: time.Now(), id: ledger.NewID(), caller: caller}
+	b := &batch{options: options, voice: v, began: time.Now(), id: ledger.NewID(), caller: caller, lessons: map[string]*lesson{}}
 	if caller != nil {
 		b.id = caller.ID
 	}

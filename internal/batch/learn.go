@@ -1,55 +1,141 @@
 package batch
 
 import (
-	"fmt"
 	"os"
+	"slices"
 
-	"vramrun/internal/batch/journal"
+	"vramrun/internal/batch/link"
 	"vramrun/internal/history"
 	"vramrun/internal/report"
 	"vramrun/internal/units"
 )
 
-// sizes is what -m auto has learnt from the batch's own lines.
-type sizes struct {
-	of map[string]*lesson
-	// wanted is set if any line that is to run has -m auto.
-	wanted bool
-	// saidWhole is set once the batch has said that unmeasured lines take whole GPUs.
-	saidWhole bool
-}
+const (
+	// firstGrowth is how far a line is expected to rise above its steady size, until one of its program has been seen to its end.
+	firstGrowth = 1.5
+	// firstSpread is the part by which the next line may be larger than the only one so far. It shrinks with each that is measured.
+	firstSpread = 0.25
+	// largestGuess is the part of a GPU that a guess leaves for its headroom.
+	largestGuess = 0.85
+)
 
-// lesson is for the lines that are like one another.
+// lesson is what the lines of one program have shown of their size.
 type lesson struct {
-	// likeness is theirs, as the journal has it.
-	likeness string
-	// peak is their highest. As in a history, it says nothing until one has been measured in full.
+	// peak is their highest, and measured counts those that have been steady, or have been measured in full.
 	peak     int64
-	complete bool
+	measured int
+	// growth is the most that one has risen above its steady size. It counts once one such has ended.
+	growth float64
+	ended  bool
 	// said is the booking that has had its message.
 	said int64
 }
 
-// booking is 0 while nothing is known.
-func (s *lesson) booking() int64 {
-	if s == nil || !s.complete {
-		return 0
-	}
-	return history.Booking(s.peak)
-}
-
-func (s *sizes) lessonOf(l *line) *lesson {
+func (b *batch) lessonOf(l *line) *lesson {
 	if l.lesson == nil {
-		l.lesson = s.lessonFor(fmt.Sprintf("%.12x", likenessOf(l)))
+		key := l.programs()
+		if b.lessons[key] == nil {
+			b.lessons[key] = &lesson{growth: 1}
+		}
+		l.lesson = b.lessons[key]
 	}
 	return l.lesson
 }
 
-func (s *sizes) lessonFor(likeness string) *lesson {
-	if s.of[likeness] == nil {
-		s.of[likeness] = &lesson{likeness: likeness}
+// expected is the peak that a running line should come to.
+func (s *lesson) expected(size link.Size) int64 {
+	growth := s.growth
+	if !s.ended {
+		growth = max(growth, firstGrowth)
 	}
-	return s.of[likeness]
+	return max(size.Peak, scale(size.Steady, growth))
+}
+
+func scale(bytes int64, factor float64) int64 { return int64(float64(bytes) * factor) }
+
+// recallSize learns from a line that has succeeded in an earlier run.
+func (b *batch) recallSize(l *line) {
+	if peak := highestPeak(l.last.Job); peak > 0 && l.last.InFull {
+		s := b.lessonOf(l)
+		s.peak, s.measured = max(s.peak, peak), s.measured+1
+	}
+}
+
+// learn takes in what a running line has said of its size, or an ended one.
+func (r *local) learn(a *attempt, message link.Message) {
+	s, wasSteady := r.lessonOf(a.line), a.size.Steady > 0
+	a.size = link.Size{Peak: max(a.size.Peak, message.Size.Peak, highestPeak(message.Job)), Steady: max(a.size.Steady, message.Size.Steady)}
+	if s.peak, a.inFull = max(s.peak, a.size.Peak), message.InFull; !wasSteady && (a.size.Steady > 0 || a.inFull) {
+		s.measured++
+	}
+	if a.size.Steady > 0 {
+		s.growth, s.ended = max(s.growth, float64(a.size.Peak)/float64(a.size.Steady)), s.ended || a.inFull
+	}
+	if a.isOverBooked() && !a.line.request.auto {
+		r.outgrown[outgrowth{s, a.line.given}] = max(r.outgrown[outgrowth{s, a.line.given}], a.size.Peak)
+	}
+	r.noteOutgrown(a)
+}
+
+// guesses reports whether the batch is to size the line: it is under -m auto, and has no history of its own.
+func (r *local) guesses(l *line) bool {
+	return l.request.auto && !l.request.exclusive && !l.takesWhole && l.regrown == nil && len(l.request.pool) > 0 && r.ownPeak(l) == 0
+}
+
+// guessFor is the peak to expect of a line that has yet to start, or 0 for a whole GPU.
+func (r *local) guessFor(l *line) int64 {
+	s := r.lessonOf(l)
+	if s.measured == 0 && l.least == 0 {
+		return 0
+	}
+	peak := s.peak
+	for _, a := range r.live {
+		if a.line.lesson == s {
+			peak = max(peak, s.expected(a.size))
+		}
+	}
+	guess := max(scale(peak, 1+firstSpread/float64(max(1, s.measured))), l.least)
+	return max(s.peak, min(guess, scale(slices.Max(append(r.queue.capacities, 0)), largestGuess)))
+}
+
+// isOutdated reports whether a waiting attempt would now ask for much more or much less.
+func (r *local) isOutdated(a *attempt) bool {
+	if !a.guessed {
+		return r.followOutgrown(a.line)
+	}
+	const tolerance = 1.1
+	now := r.guessFor(a.line)
+	return now > scale(a.guess, tolerance) || a.guess > scale(now, tolerance)
+}
+
+// size gives an attempt its guess, or its line what others have outgrown.
+func (r *local) size(a *attempt) {
+	l := a.line
+	if a.guessed = r.guesses(l); !a.guessed {
+		r.followOutgrown(l)
+		return
+	}
+	switch a.guess = r.guessFor(l); {
+	case a.guess == 0 && !r.saidWhole:
+		r.saidWhole = true
+		r.voice.Say("-m auto: a %s takes a whole GPU until one of its program has been measured", r.noun())
+	case a.guess > l.lesson.said && l.least == 0:
+		l.lesson.said = a.guess
+		r.voice.Say("-m auto: line %s and those like it now book %s, from a measured peak of %s", l.id(), units.Bytes(history.Booking(a.guess)), units.Bytes(l.lesson.peak))
+	}
+}
+
+// resize has each steady line book what it is expected to need, so that the waiting ones can have the rest.
+func (r *local) resize() {
+	for _, a := range r.live {
+		if !a.guessed || a.size.Steady == 0 || a.stage != link.Running || a.dismissed || r.toCome() == 0 {
+			continue
+		}
+		if bytes := history.Booking(max(a.line.lesson.expected(a.size), a.line.least)); bytes != a.resized {
+			a.resized = bytes
+			_, _ = a.socket.Write(link.ResizeTo(bytes)) // if it has died, its end tells
+		}
+	}
 }
 
 // historyKey is "" for a line that its command stands for.
@@ -69,62 +155,6 @@ func (b *batch) ownPeak(l *line) int64 {
 	}
 	spec.Command, spec.HistoryKey = []string{b.shell, "-c", l.Script}, b.historyKey(l)
 	return spec.OwnPeak()
-}
-
-// recallSizes learns from the lines that succeeded earlier. Only the history knows whether the largest of a kind was measured in full.
-func (r *local) recallSizes() {
-	r.sizes.of = map[string]*lesson{}
-	if r.script != nil {
-		// A finished job is skipped before its words are known in full, so its record says what it is like.
-		for _, record := range r.script.History.Last {
-			if record.Likeness != "" {
-				s := r.sizes.lessonFor(record.Likeness)
-				s.peak, s.complete = max(s.peak, highestPeak(record.Job)), s.complete || record.InFull
-			}
-		}
-	}
-	largest := map[*lesson]*line{}
-	for _, l := range r.lines {
-		if r.sizes.wanted = r.sizes.wanted || l.request.auto && !l.earlier; l.request.auto && l.status() == journal.Succeeded {
-			if s := r.sizes.lessonOf(l); highestPeak(l.last.Job) > s.peak {
-				s.peak, largest[s] = highestPeak(l.last.Job), l
-			}
-		}
-	}
-	for s, l := range largest {
-		if r.sizes.wanted {
-			// The run that was measured in full may be an earlier one than the journal's, and larger.
-			own := r.ownPeak(l)
-			s.peak, s.complete = max(s.peak, own), own > 0
-		}
-	}
-}
-
-// learn takes in the peak of an attempt that has ended.
-func (r *local) learn(a *attempt, inFull bool) {
-	if peak := highestPeak(a.job); (r.sizes.wanted || r.isScript) && peak > 0 {
-		s := r.sizes.lessonOf(a.line)
-		s.peak, s.complete = max(s.peak, peak), s.complete || inFull
-		a.inFull = inFull
-	}
-}
-
-// guessSize gives an attempt the peak of the lines like it, if it is under -m auto and has no history of its own.
-func (r *local) guessSize(a *attempt) {
-	l := a.line
-	if !l.request.auto || l.regrown != nil || len(l.request.pool) == 0 || r.ownPeak(l) > 0 {
-		return
-	}
-	s := r.sizes.lessonOf(l)
-	a.lesson, a.guess = s, s.booking()
-	switch {
-	case a.guess == 0 && !r.sizes.saidWhole:
-		r.sizes.saidWhole = true
-		r.voice.Say("-m auto: a %s takes a whole GPU until it, or one like it, has been measured", r.noun())
-	case a.guess > s.said:
-		s.said = a.guess
-		r.voice.Say("-m auto: line %s and those like it now book %s, from a measured peak of %s", l.id(), units.Bytes(a.guess), units.Bytes(s.peak))
-	}
 }
 
 func highestPeak(job *report.Report) (peak int64) {

@@ -33,8 +33,15 @@ type line struct {
 	request *request
 	// regrown are the flags that enlarge a retry's booking.
 	regrown []cli.Flag
-	// lesson is nil until -m auto has needed it.
+	// given is its size before any regrowth, and followed the peak of others that it has last been sized by.
+	given    units.Size
+	followed int64
+	// lesson is nil until it has been needed.
 	lesson *lesson
+	// misjudged counts its failures that were put down to a guess. After them its guess is no less than least, or it takes a GPU whole.
+	misjudged  int
+	least      int64
+	takesWhole bool
 
 	// last is its latest record, from this run or an earlier one.
 	last journal.Record

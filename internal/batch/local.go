@@ -40,8 +40,11 @@ type local struct {
 	// live are the attempts that have a process, in order of launch.
 	live []*attempt
 
-	sizes sizes
-	gpus  gpuRecords
+	// outgrown has the highest peak of the lines that were given too little.
+	outgrown map[outgrowth]int64
+	// saidWhole is set once the batch has said that unmeasured lines take whole GPUs.
+	saidWhole bool
+	gpus      gpuRecords
 	// probes ends, by endProbes, when the batch is interrupted.
 	probes    context.Context
 	endProbes context.CancelFunc
@@ -63,7 +66,7 @@ func newLocal(b *batch) (runner, error) {
 		b.voice.Say("%v, so nothing tells whether the jobs would fit", err)
 	}
 	c := checker{dryRun: b.options.DryRun, driver: driver, absent: err, silence: voice.New(os.Stderr, voice.Quiet), known: map[kind]*answers{}}
-	r := &local{batch: b, checker: c, gpus: gpuRecords{}}
+	r := &local{batch: b, checker: c, gpus: gpuRecords{}, outgrown: map[outgrowth]int64{}}
 	r.queue = queue{groups: map[needs]*group{}, capacities: c.capacities(), serial: b.options.Batch.Jobs == 1}
 	r.probes, r.endProbes = context.WithCancel(context.Background())
 	return r, nil
@@ -73,7 +76,6 @@ func (r *local) run() {
 	launch.ReserveThreads()
 	r.stopper = stop.New(proc.NewTree(stop.IsSpared), r.supervisor, r.env, r.options.DriverTimeout, r.voice)
 	r.caller.Release(r.voice)
-	r.recallSizes()
 	redraw := time.Tick(redrawEvery)
 
 	for r.fill(); r.script.runs(!r.busy()) || r.busy(); r.fill() {
@@ -133,9 +135,13 @@ func (r *local) hear(n news) {
 		r.hearChore(n)
 		return
 	}
-	if n.attempt.hear(n.Message); n.Stage == link.Ended {
-		r.learn(n.attempt, n.InFull)
+	if n.Stage == link.Measured || n.Stage == link.Ended {
+		r.learn(n.attempt, n.Message)
 	}
+	if n.Stage == link.Measured {
+		return
+	}
+	n.attempt.hear(n.Message)
 	if n.Stage == link.Queued || n.Stage == link.Running {
 		r.gotThrough(n.attempt)
 	}
@@ -149,6 +155,7 @@ func (r *local) hear(n news) {
 // fill launches the lines that are due. They start side by side, and are called to the queue one at a time, in order.
 func (r *local) fill() {
 	r.advance(r.queue.add)
+	r.resize()
 	for r.launchNext() {
 	}
 	if at := slices.IndexFunc(r.live, func(a *attempt) bool { return a.stage == "" && !a.dismissed }); at >= 0 && !r.live[at].called && !r.closed() {
@@ -183,14 +190,16 @@ func (r *local) launchNext() (launched bool) {
 		return false
 	}
 	a := &attempt{line: l, avoid: r.gpus.avoid(l, time.Now())}
-	if r.guessSize(a); l.excused < mostExcuses {
+	if l.excused < mostExcuses {
 		a.probe = r.probe
 	}
+	r.queue.remove(l) // a new size may put it in another group
+	r.size(a)
 	if err := r.launch(a); err != nil {
+		r.queue.add(l)
 		r.launchFailed(l, err, func(err error) { r.holdBack(l, err) })
 		return false
 	}
-	r.queue.remove(l)
 	r.live = append(r.live, a)
 	return true
 }
@@ -200,7 +209,7 @@ func (r *local) launchNext() (launched bool) {
 func (r *local) recallOutdated() (away bool) {
 	var pools []string
 	for _, a := range r.live {
-		if !a.began && (a.recalled || a.lesson.booking() != a.guess || !slices.Equal(a.avoid, r.gpus.avoid(a.line, time.Now())) || overlap(pools, a.line.request.pool)) {
+		if !a.began && (a.recalled || r.isOutdated(a) || !slices.Equal(a.avoid, r.gpus.avoid(a.line, time.Now())) || overlap(pools, a.line.request.pool)) {
 			a.recalled, away, pools = true, true, append(pools, a.line.request.pool...)
 			a.dismiss()
 		}
@@ -245,6 +254,7 @@ func (r *local) admit() (held bool) {
 			return true // so that it is dismissed
 		}
 		a.permit(&a.began)
+		r.noteSharing(a)
 	}
 	// A start may have made room for another line to wait.
 	r.fill()
@@ -298,9 +308,7 @@ func (r *local) settle(a *attempt) {
 		r.stopOrphans(a)
 	}
 	end := r.result(a)
-	if r.isScript && l.lesson != nil {
-		end.Likeness, end.InFull = l.lesson.likeness, a.inFull
-	}
+	end.InFull = a.inFull
 	switch fault := r.faultOf(a, end); {
 	case end.Status == journal.Cancelled && !r.cancelled:
 		r.ended(l, end)
@@ -311,6 +319,8 @@ func (r *local) settle(a *attempt) {
 	case fault != nil:
 		r.withdraw(a)
 		r.holdBack(l, fault)
+	case r.isMisjudged(a, end) && !r.closed():
+		r.giveMore(a)
 	case a.stage == link.Ended && a.job.Outcome == report.WaitOver && len(a.avoid) > 0 && !l.impatient:
 		l.impatient = true
 		r.withdraw(a)

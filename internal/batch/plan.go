@@ -70,6 +70,9 @@ func (b *batch) plan(usage error) error {
 		b.again(l)
 	}
 	b.lines, b.progress = lines, newProgress(lines)
+	for _, l := range lines {
+		b.recallSize(l)
+	}
 	for _, l := range b.pending() {
 		if b.resumeLine(l); l.request.unlimited != nil {
 			file.Warnings = append(file.Warnings, plan.Problem{Number: l.Number, Err: l.request.unlimited})

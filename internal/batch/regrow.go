@@ -1,9 +1,12 @@
 package batch
 
 import (
+	"cmp"
+	"slices"
 	"strconv"
 
 	"vramrun/internal/cli"
+	"vramrun/internal/history"
 	"vramrun/internal/units"
 )
 
@@ -76,4 +79,41 @@ func exactly(size units.Size) string {
 		return size.String()
 	}
 	return strconv.FormatFloat(float64(size.Bytes)/float64(units.KiB), 'f', -1, 64) + "K"
+}
+
+// outgrowth is the lines of one program that were given one size.
+type outgrowth struct {
+	lesson *lesson
+	given  units.Size
+}
+
+// followOutgrown has a line book what others like it have been measured at, if that is more than they were given. It reports whether that is a change.
+func (r *local) followOutgrown(l *line) bool {
+	if len(r.outgrown) == 0 {
+		return false
+	}
+	key := outgrowth{r.lessonOf(l), l.given}
+	peak := r.outgrown[key]
+	if peak <= l.followed || peak <= l.request.mem.Bytes {
+		return false
+	}
+	l.followed = peak
+	spec, err := r.spec(l)
+	if err != nil {
+		return false
+	}
+	ceiling, _ := spec.Ceiling() // the batch has warned of a lost one
+	// With its headroom, it may be more than a GPU has.
+	size, most := int64(0), cmp.Or(ceiling.Bytes, units.MaxBytes)
+	if !slices.ContainsFunc([]int64{history.Booking(peak), peak}, func(wanted int64) bool {
+		size = min(wanted, most)
+		return size > l.request.mem.Bytes && r.tryBooking(l, size, ceiling)
+	}) {
+		return false
+	}
+	if size > scale(key.lesson.said, 1.1) {
+		key.lesson.said = size
+		r.voice.Announce("a %s has held %s against its -m %s, so line %s and those like it now book %s", r.noun(), units.Bytes(peak), l.given, l.id(), units.Bytes(size))
+	}
+	return true
 }

@@ -52,7 +52,7 @@ func (b *batch) again(l *line) {
 
 // resumeLine has a line that failed in an earlier run avoid those GPUs, and book more if it had outgrown its booking.
 func (b *batch) resumeLine(l *line) {
-	if l.status() != journal.Failed {
+	if l.given = l.request.mem; l.status() != journal.Failed {
 		return
 	}
 	if l.failedOn = uuidsOf(l.last.Job); b.options.Batch.Retries > 0 {

@@ -223,6 +223,7 @@ func (s *bash) Add(j *script.Job) {
 	}
 	switch {
 	case j.Earlier:
+		s.recallSize(l)
 		s.progress.end(l, false)
 		return
 	case s.options.DryRun:

@@ -53,7 +53,7 @@ func (s Spec) withHistory(v *voice.Voice) Spec {
 		v.Explain("-m auto is %s, from a highest recent peak of %s", s.Request().Mem, units.Bytes(s.RecalledPeak))
 	case s.LikePeak > 0:
 		s.RecalledPeak = s.LikePeak
-		v.Say("-m auto is %s, since a like line of the batch had a peak of %s", s.Request().Mem, units.Bytes(s.LikePeak))
+		v.Say("-m auto is %s, a guess from the batch's other lines", s.Request().Mem)
 	case err != nil:
 		v.Say("-m auto has no history, since %v, so it takes an idle GPU whole", err)
 	default:

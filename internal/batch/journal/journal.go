@@ -83,9 +83,8 @@ type Record struct {
 	Status Status         `json:"status,omitempty"`
 	Reason string         `json:"reason,omitempty"`
 	Job    *report.Report `json:"job,omitempty"`
-	// Likeness is equal for a script's jobs that should need about as much memory. InFull is set if the job's peak was measured in full.
-	Likeness string `json:"likeness,omitempty"`
-	InFull   bool   `json:"in_full,omitempty"`
+	// InFull is set if its peak is all that the command needs.
+	InFull bool `json:"in_full,omitempty"`
 
 	// These are for Begin. Script is set if the file is one, and Digest if bash runs it, so that its Lines come with Arise.
 	// Otherwise Lines are left out if History.Listing has them.

@@ -9,6 +9,7 @@
 package link
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"net/url"
 	"os"
@@ -35,7 +36,7 @@ const (
 	BatchVariable = variablePrefix + "BATCH"
 	// AvoidVariable has the UUIDs of the GPUs that the line is to do without if it can, with blanks between.
 	AvoidVariable = variablePrefix + "AVOID"
-	// HistoryVariable has the line's key in the history, and PeakVariable the bytes that lines like it have needed. Either may be empty.
+	// HistoryVariable has the line's key in the history, and PeakVariable the peak that the batch expects of it. Either may be empty.
 	HistoryVariable = variablePrefix + "HISTORY"
 	PeakVariable    = variablePrefix + "PEAK"
 	// ChoreVariable has the grace of a line that needs no GPU, whose arguments are only its command.
@@ -121,7 +122,16 @@ const (
 	Dismiss = 2
 	Cancel  = 3
 	HangUp  = 4
+	resize  = 5
 )
+
+// ResizeTo is what a batch sends to have a running line book this many bytes.
+func ResizeTo(bytes int64) []byte {
+	return binary.NativeEndian.AppendUint64([]byte{resize}, uint64(bytes))
+}
+
+// Size is what a running line has been measured at. Steady is 0 until it has worked at one size for a while.
+type Size struct{ Peak, Steady int64 }
 
 // HangUpHint is the next step after a hang-up.
 const HangUpHint = "add --resume --detach to run the rest, in a batch that outlives its terminal"
@@ -142,6 +152,8 @@ const (
 	Booked  Stage = "booked"
 	Running Stage = "running"
 	Ended   Stage = "ended"
+	// Measured is no stage, but brings a new Size.
+	Measured Stage = "measured"
 )
 
 // Message is a line's news.
@@ -151,6 +163,7 @@ type Message struct {
 	Job *report.Report `json:"job,omitempty"`
 	// Stopped is set if the line ended because it was told to, whatever its status.
 	Stopped bool `json:"stopped,omitempty"`
+	Size    Size `json:"size,omitzero"`
 	// InFull is set if its peak is all that the command needs.
 	InFull bool `json:"in_full,omitempty"`
 	// Fault says why the command did not start, if that was not the line's doing. Hint is the next step.

@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -15,6 +16,7 @@ import (
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
 	"vramrun/launch"
+	"vramrun/watch"
 )
 
 const (
@@ -33,11 +35,16 @@ type socketLine struct {
 	batchPID int
 	permits  chan struct{}
 	voice    *voice.Voice
+	// plateau and told belong to the sampling. Sizes has the latest that is yet to be sent.
+	plateau watch.Plateau
+	told    Size
+	sizes   chan Size
 
 	mu sync.Mutex
 	// result is nil once it has the last word.
 	result  *journal.ResultFile
 	command *launch.Process
+	booking job.Booking
 	// judged is set if a finding can still fail a command that has exited with 0.
 	judged bool
 	// unwanted is set when the batch ends, dismisses the line or leaves it waiting, and hungUp if that was for a hang-up.
@@ -47,7 +54,8 @@ type socketLine struct {
 // socketObserver also returns a context that ends when the batch wants the line gone, or has died.
 func socketObserver(batchPID int, v *voice.Voice) (context.Context, job.Observer) {
 	socket, result := os.NewFile(SocketFD, "batch"), journal.NewResultFile(os.NewFile(ResultFD, "result"))
-	s := &socketLine{socket: socket, batchPID: batchPID, permits: make(chan struct{}, 2), result: result, voice: v}
+	s := &socketLine{socket: socket, batchPID: batchPID, permits: make(chan struct{}, 2), sizes: make(chan Size, 1), result: result, voice: v}
+	go s.tellSizes()
 	wanted, dismiss := context.WithCancelCause(context.Background())
 	go func() {
 		word := s.listen()
@@ -64,6 +72,7 @@ func socketObserver(batchPID int, v *voice.Voice) (context.Context, job.Observer
 			return s.awaitStart(ctx)
 		},
 		Started:   s.started,
+		Sampled:   s.sampled,
 		Succeeded: s.succeeded,
 		Ended:     s.ended,
 	}
@@ -71,12 +80,48 @@ func socketObserver(batchPID int, v *voice.Voice) (context.Context, job.Observer
 
 // listen returns the byte with which the batch dismisses the line. The death of the batch is a Dismiss too.
 func (s *socketLine) listen() byte {
-	for word := make([]byte, 1); ; s.permits <- struct{}{} {
+	for word := make([]byte, 1); ; {
 		if _, err := s.socket.Read(word); err != nil {
 			return Dismiss
-		} else if word[0] != Permit {
+		}
+		switch word[0] {
+		case Permit:
+			s.permits <- struct{}{}
+		case resize:
+			s.resize()
+		default:
 			return word[0]
 		}
+	}
+}
+
+func (s *socketLine) resize() {
+	var bytes int64
+	s.mu.Lock()
+	booking := s.booking
+	s.mu.Unlock()
+	if binary.Read(s.socket, binary.NativeEndian, &bytes) == nil {
+		_ = booking.Resize(bytes) // it then keeps what it has
+	}
+}
+
+// sampled tells the batch when the line has become steady, or has grown by a part worth a message.
+func (s *socketLine) sampled(_ watch.Job, sample watch.Sample) {
+	const part = 50
+	if s.plateau.Observe(sample); s.plateau.Steady != s.told.Steady || s.plateau.Peak > s.told.Peak+s.told.Peak/part {
+		s.told = Size{Peak: s.plateau.Peak, Steady: s.plateau.Steady}
+		select {
+		case <-s.sizes:
+		default:
+		}
+		s.sizes <- s.told
+	}
+}
+
+// tellSizes runs apart from the sampling, which a stopped batch must not hold up.
+func (s *socketLine) tellSizes() {
+	for size := range s.sizes {
+		s.send(Message{Stage: Measured, Size: size})
 	}
 }
 
@@ -140,6 +185,7 @@ func (s *socketLine) send(message Message) { _ = json.NewEncoder(s.socket).Encod
 
 func (s *socketLine) started(soFar job.Result, command *launch.Process) {
 	s.mu.Lock()
+	s.booking = soFar.Booking
 	s.command, s.judged = command, len(soFar.Spec.FailOn)+len(soFar.Spec.StopOn) > 0
 	s.mu.Unlock()
 	s.send(Message{Stage: Running})
