@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"os"
 	"slices"
 
@@ -12,18 +13,21 @@ import (
 
 const (
 	// firstGrowth is how far a line is expected to rise above its steady size, until one of its program has been seen to its end.
-	firstGrowth = 1.5
+	firstGrowth = 1.35
 	// firstSpread is the part by which the next line may be larger than the only one so far. It shrinks with each that is measured.
 	firstSpread = 0.25
+	// margin is the headroom of a running line's booking. Its neighbours seldom peak at the same moment.
+	margin = 1.05
 	// largestGuess is the part of a GPU that a guess leaves for its headroom.
 	largestGuess = 0.85
 )
 
 // lesson is what the lines of one program have shown of their size.
 type lesson struct {
-	// peak is their highest, and measured counts those that have been steady, or have been measured in full.
-	peak     int64
-	measured int
+	// peak is their highest. Start is the most that one has needed before it could be given more.
+	peak, start int64
+	// finished counts those that have been measured in full, and total is the sum of their peaks.
+	finished, total int64
 	// growth is the most that one has risen above its steady size. It counts once one such has ended.
 	growth float64
 	ended  bool
@@ -57,16 +61,19 @@ func scale(bytes int64, factor float64) int64 { return int64(float64(bytes) * fa
 func (b *batch) recallSize(l *line) {
 	if peak := highestPeak(l.last.Job); peak > 0 && l.last.InFull {
 		s := b.lessonOf(l)
-		s.peak, s.measured = max(s.peak, peak), s.measured+1
+		s.peak, s.start, s.finished, s.total = max(s.peak, peak), max(s.start, peak), s.finished+1, s.total+peak
 	}
 }
 
 // learn takes in what a running line has said of its size, or an ended one.
 func (r *local) learn(a *attempt, message link.Message) {
-	s, wasSteady := r.lessonOf(a.line), a.size.Steady > 0
+	s := r.lessonOf(a.line)
 	a.size = link.Size{Peak: max(a.size.Peak, message.Size.Peak, highestPeak(message.Job)), Steady: max(a.size.Steady, message.Size.Steady)}
-	if s.peak, a.inFull = max(s.peak, a.size.Peak), message.InFull; !wasSteady && (a.size.Steady > 0 || a.inFull) {
-		s.measured++
+	if s.peak = max(s.peak, a.size.Peak); a.size.Steady > 0 || message.Stage == link.Ended {
+		s.start = max(s.start, cmp.Or(a.size.Steady, a.size.Peak))
+	}
+	if a.inFull = message.InFull; a.inFull {
+		s.finished, s.total = s.finished+1, s.total+a.size.Peak
 	}
 	if a.size.Steady > 0 {
 		s.growth, s.ended = max(s.growth, float64(a.size.Peak)/float64(a.size.Steady)), s.ended || a.inFull
@@ -83,19 +90,21 @@ func (r *local) guesses(l *line) bool {
 }
 
 // guessFor is the peak to expect of a line that has yet to start, or 0 for a whole GPU.
+// The mean will do, since the line's booking follows its own size once it is steady.
 func (r *local) guessFor(l *line) int64 {
 	s := r.lessonOf(l)
-	if s.measured == 0 && l.least == 0 {
-		return 0
-	}
-	peak := s.peak
+	count, total := s.finished, s.total
 	for _, a := range r.live {
-		if a.line.lesson == s {
-			peak = max(peak, s.expected(a.size))
+		if a.line.lesson == s && a.size.Steady > 0 && a.stage == link.Running {
+			count, total = count+1, total+s.expected(a.size)
 		}
 	}
-	guess := max(scale(peak, 1+firstSpread/float64(max(1, s.measured))), l.least)
-	return max(s.peak, min(guess, scale(slices.Max(append(r.queue.capacities, 0)), largestGuess)))
+	if count == 0 && l.least == 0 {
+		return 0
+	}
+	count = max(count, 1)
+	guess := max(scale(max(total/count, s.start), 1+firstSpread/float64(count)), l.least)
+	return max(s.start, min(guess, scale(slices.Max(append(r.queue.capacities, 0)), largestGuess)))
 }
 
 // isOutdated reports whether a waiting attempt would now ask for much more or much less.
@@ -131,7 +140,7 @@ func (r *local) resize() {
 		if !a.guessed || a.size.Steady == 0 || a.stage != link.Running || a.dismissed || r.toCome() == 0 {
 			continue
 		}
-		if bytes := history.Booking(max(a.line.lesson.expected(a.size), a.line.least)); bytes != a.resized {
+		if bytes := scale(max(a.line.lesson.expected(a.size), a.line.least), margin); bytes != a.resized {
 			a.resized = bytes
 			_, _ = a.socket.Write(link.ResizeTo(bytes)) // if it has died, its end tells
 		}
