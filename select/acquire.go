@@ -107,7 +107,7 @@ func (h host) arrive(ctx context.Context, request Request) (a *acquisition, firs
 		State: ledger.Waiting, Name: request.Name, InBatch: request.InBatch, PID: request.PID, Namespace: proc.Namespace(), Pack: request.Pack,
 		Arrived: s.now, Progress: s.now, View: h.view(), MPS: request.MPS, ServerTaken: a.serverUser != "",
 		Version: ledger.RuleVersion, Auto: request.Auto, First: request.First, TimeLimit: request.TimeLimit, Typical: request.Typical,
-		Cap: request.Rules.GPUsPerUser,
+		Cap: request.Rules.GPUsPerUser, Guessed: request.Guessed,
 	}
 	if s.outer != nil {
 		a.record.Parent = s.outer.ID

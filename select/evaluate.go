@@ -88,7 +88,7 @@ func (e *evaluation) ownsGPU(share ledger.Share) bool {
 // bottleneck is the candidate that keeps the request waiting: for n GPUs, the nth nearest to fitting.
 func (e *evaluation) bottleneck() ledger.Share {
 	nearness := func(share ledger.Share) int64 {
-		switch g := e.GPUs[share.UUID]; {
+		switch g := e.GPUs[share.UUID].SeenBy(e.self); {
 		case g.Unusable:
 			return -units.MaxBytes
 		case g.Fits(share):

@@ -111,7 +111,7 @@ func (r *reader) viewGPU(ctx context.Context, device gpu.Device) GPUView {
 	r.addLists(ctx, read, gpu.AllLists)
 	g := r.describe(ctx, read.device.UUID, 0, true)
 	view := GPUView{
-		Device: device, Memory: read.memory, Mode: read.mode, Room: max(0, g.Room()),
+		Device: device, Memory: read.memory, Mode: read.mode, Room: max(0, g.SeenBy(rule.Waiter{Entry: &ledger.Entry{}}).Room()),
 		Idle: g.Fits(ledger.Share{Whole: true}), Listed: read.listErr == nil,
 	}
 	if !g.Unusable && !g.IdleWithoutJobs() {

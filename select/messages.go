@@ -84,6 +84,8 @@ func (a *acquisition) describeWait(ctx context.Context, e *evaluation) string {
 		parts = append(parts, fmt.Sprintf("the MPS server takes %d clients there", rule.MPSClientLimit))
 	} else if g.Exclusive && !g.Fits(share) {
 		parts = append(parts, "that GPU takes one process at a time")
+	} else if g.Barred || a.record.Guessed && g.HasOutsider {
+		parts = append(parts, "a line whose size is a guess shares its GPU only with its own batch")
 	}
 	return strings.Join(parts, "; ")
 }

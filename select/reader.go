@@ -95,7 +95,7 @@ func (r *reader) snapshot(ctx context.Context) rule.Snapshot {
 	for _, w := range r.waiters {
 		anyMPS = anyMPS || w.MPS.Daemon != ""
 		for _, share := range w.Candidates {
-			share.Whole = share.Whole || wanted[share.UUID].Whole
+			share.Whole = share.Whole || w.Guessed || wanted[share.UUID].Whole // a guess must know of outsiders too
 			wanted[share.UUID] = share
 		}
 	}

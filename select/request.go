@@ -47,6 +47,8 @@ type Request struct {
 	Mem units.Size
 	// Least is Mem without its headroom, which an outer job's booking may trim, or 0.
 	Least int64
+	// Guessed is set if Mem comes from another line of the batch. The job then shares its GPUs only with that batch.
+	Guessed bool
 	// MemoryLimit is the job's ceiling, which no booking may exceed.
 	MemoryLimit units.Size
 	// MemYields has a Mem above the MemoryLimit come down to it, instead of failing.

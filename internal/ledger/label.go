@@ -42,6 +42,7 @@ func labelFor(id string, record *Record) string {
 	uid, hash := os.Geteuid(), fnv.New64a()
 	// A hash never fails to write.
 	_, _ = fmt.Fprintln(hash, uid, record.Parent, record.View, record.Count, record.MPS, record.ServerTaken, record.First, record.Cap, bits.Len64(uint64(record.TimeLimit)))
+	_, _ = fmt.Fprintln(hash, record.InBatch.ID, record.Guessed)
 	for _, share := range record.Candidates {
 		_, _ = fmt.Fprintln(hash, share.UUID, share.Whole, bits.Len64(uint64(share.Bytes)))
 	}

@@ -109,7 +109,7 @@ func (t *Ticket) mark() {
 			// Where directories take no locks, the entry is all there is.
 			_ = unix.FcntlFlock(place.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: s.firstOffset(place.name) + markID(t.id), Len: length})
 		}
-		for _, share := range t.record.Booked {
+		for _, share := range t.record.keptFromOthers() {
 			lock(subject{t.record.Parent, share.UUID}, min(max((share.Bytes+units.MiB-1)/units.MiB, 1), longestMark))
 		}
 		if t.record.Parent == "" {

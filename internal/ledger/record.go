@@ -48,6 +48,8 @@ type Record struct {
 	// Auto is --policy auto, and First is --first.
 	Auto  bool `json:"auto,omitempty"`
 	First bool `json:"first,omitempty"`
+	// Guessed is set if the size comes from another line of its batch. It then shares its GPUs only with that batch.
+	Guessed bool `json:"guessed,omitempty"`
 	// TimeLimit is the longest that the job can run, grace included, and Typical how long earlier runs took. Each is 0 if unknown.
 	TimeLimit time.Duration `json:"limit_ns,omitempty"`
 	Typical   time.Duration `json:"typical_ns,omitempty"`
@@ -121,10 +123,25 @@ type storedRecord struct {
 	Record
 	AwaitingServer []Share `json:"awaiting_server,omitempty"`
 	BeforeCap      []Share `json:"options_before_cap,omitempty"`
+	// Rule 2 would keep room for some waiters that can't take it. Their Candidates are here, where it doesn't look.
+	Rule3Candidates []Share `json:"options_rule3,omitempty"`
+	// Guess is what a Guessed job has booked. Its Booked is stored as all of each GPU, which keeps earlier releases off them.
+	Guess []Share `json:"guess,omitempty"`
+}
+
+// keptFromOthers is the booking as it is to whoever doesn't know the job's batch.
+func (r *Record) keptFromOthers() []Share {
+	shares := slices.Clone(r.Booked)
+	for i, share := range shares {
+		if r.Guessed {
+			shares[i].Bytes = max(share.Bytes, share.Usable)
+		}
+	}
+	return shares
 }
 
 // RuleVersion is that of this release's admission rule.
-const RuleVersion = 2
+const RuleVersion = 3
 
 // Slot is a time at which these GPUs are sure to have room for a waiter.
 type Slot struct {
@@ -199,8 +216,13 @@ func encode(record Record) ([]byte, error) {
 	stored := storedRecord{Record: record}
 	if record.ServerTaken {
 		stored.AwaitingServer, stored.Candidates, stored.View = record.Candidates, nil, ""
+	} else if record.Guessed && (record.Blocked || len(record.OverCap) > 0) {
+		stored.Rule3Candidates, stored.Candidates = record.Candidates, nil
 	} else if len(record.OverCap) > 0 {
 		stored.BeforeCap, stored.Candidates = record.Candidates, nil
+	}
+	if record.Guessed {
+		stored.Guess, stored.Booked = record.Booked, record.keptFromOthers()
 	}
 	return withHeader(stored)
 }
@@ -244,6 +266,11 @@ func decode(body []byte) (Record, error) {
 		record.ServerTaken, record.Candidates = true, stored.AwaitingServer
 	} else if len(stored.BeforeCap) > 0 {
 		record.Candidates = stored.BeforeCap
+	} else if len(stored.Rule3Candidates) > 0 {
+		record.Candidates = stored.Rule3Candidates
+	}
+	if record.Guessed && len(stored.Guess) > 0 {
+		record.Booked = stored.Guess
 	}
 	switch record.State {
 	case Waiting, Claiming, Running, Ended:

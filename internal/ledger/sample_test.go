@@ -111,3 +111,12 @@ func TestAShareOfUnknownSizeCountsAsOneGPU(t *testing.T) {
 		t.Errorf("got %v, want 1.25", got)
 	}
 }
+
+func TestAGuessIsAWholeGPUToEarlierReleases(t *testing.T) {
+	l := At("../../testdata/formats/ledger-1-guessed")
+	entries, err := l.Scan()
+	if err != nil || len(entries) != 1 || !entries[0].Guessed || entries[0].Booked[0].Bytes != 6<<30 {
+		t.Fatalf("got %+v, %v", entries, err)
+	}
+	expectNothingLost(t, l, entries) // the sample's "booked" is all of the GPU
+}

@@ -25,7 +25,7 @@ type span struct {
 	owner *ledger.Entry
 }
 
-// calendar is what will be taken on each GPU, by UUID.
+// calendar is what will be taken on each GPU, by UUID. It knows nothing of batches, so a guessed size takes all of a GPU.
 type calendar map[string][]span
 
 // newCalendar has the jobs that run now, each until the time that end gives.
@@ -33,7 +33,11 @@ func newCalendar(s *Snapshot, end func(*ledger.Entry) time.Duration) calendar {
 	c := make(calendar, len(s.GPUs))
 	for uuid, g := range s.GPUs {
 		for _, job := range g.Jobs {
-			c[uuid] = append(c[uuid], span{until: end(job.Entry), bytes: max(job.Size(), 1)})
+			bytes := max(job.Size(), 1)
+			if job.Guessed {
+				bytes = max(bytes, g.Usable)
+			}
+			c[uuid] = append(c[uuid], span{until: end(job.Entry), bytes: bytes})
 		}
 	}
 	return c
@@ -75,7 +79,7 @@ func (c candidate) capacity() int64 { return c.gpu.Usable - c.gpu.Outsiders() }
 
 // size is what the candidate keeps from others.
 func (c candidate) size() int64 {
-	if c.Whole || c.gpu.Exclusive {
+	if c.Whole || c.gpu.Exclusive || c.gpu.guessing {
 		return c.capacity()
 	}
 	return max(c.Bytes, 1)

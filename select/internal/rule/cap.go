@@ -44,7 +44,26 @@ func (s *Snapshot) hasCap(w Waiter) bool { return w.Cap > 0 && !s.Nested }
 
 // affordableNow goes by the user's jobs alone.
 func (s *Snapshot) affordableNow(w Waiter) (kept []ledger.Share, most float64) {
-	return Affordable(w.Candidates, w.Count, w.Cap-BookedBy(w.UID, s.Jobs))
+	return Affordable(s.mayClose(w), w.Count, w.Cap-BookedBy(w.UID, s.Jobs))
+}
+
+// mayClose returns the waiter's candidates. A guess closes its GPUs to other users, so a user's guesses keep to as many GPUs as the cap has.
+func (s *Snapshot) mayClose(w Waiter) []ledger.Share {
+	if !w.Guessed {
+		return w.Candidates
+	}
+	closed := map[string]bool{}
+	for _, job := range s.Jobs {
+		for _, share := range job.Booked {
+			if job.Guessed && job.UID == w.UID {
+				closed[share.UUID] = true
+			}
+		}
+	}
+	if len(closed) == 0 || Within(float64(len(closed)+w.Count), w.Cap) {
+		return w.Candidates
+	}
+	return slices.DeleteFunc(slices.Clone(w.Candidates), func(share ledger.Share) bool { return !closed[share.UUID] })
 }
 
 // affordsSlot reports whether the cap would let the waiter use its slot.
@@ -121,7 +140,7 @@ func (all allowances) overCap(s *Snapshot, w Waiter) (uuids []string, most float
 	if _, hasSlot := a.promised[w.ID]; !hasSlot {
 		left = min(left-a.allPromised()-a.kept, a.spare)
 	}
-	kept, most := Affordable(w.Candidates, w.Count, left)
+	kept, most := Affordable(s.mayClose(w), w.Count, left)
 	for _, share := range w.Candidates {
 		if !hasShareOn(kept, share.UUID) {
 			uuids = append(uuids, share.UUID)

@@ -40,6 +40,8 @@ type GPU struct {
 	// SeenBy sets ServerFull if the waiter's MPS server takes no more clients here,
 	// and viaServer if the GPU takes one process and that is the waiter's server.
 	ServerFull, viaServer bool
+	// It sets Barred if a job here may not share a GPU with the waiter, and guessing if the waiter's size is a guess.
+	Barred, guessing bool
 }
 
 // Job is a job as one of its GPUs sees it.
@@ -64,10 +66,16 @@ func (j Job) unfilled() int64 { return max(0, j.Bytes-j.HeldLow) }
 // namespace can't tell what the jobs here hold, and won't start sooner than it can tell.
 func (g GPU) SeenBy(w Waiter) *GPU {
 	g.applyMPS(w.Entry)
+	g.Barred, g.guessing = slices.ContainsFunc(g.Jobs, func(job Job) bool { return keptApart(w.Entry, job.Entry) }), w.Guessed
 	if w.OtherNamespace && !g.Nested {
 		return g.CountingTwice()
 	}
 	return &g
+}
+
+// keptApart reports whether the two may not share a GPU. A size that is guessed may be wrong, and only its own batch bears that risk.
+func keptApart(a, b *ledger.Entry) bool {
+	return (a.Guessed || b.Guessed) && (a.InBatch.ID != b.InBatch.ID || a.UID != b.UID)
 }
 
 // CountingTwice returns a copy of the GPU in which what jobs hold counts both as booked
@@ -82,6 +90,9 @@ func (g GPU) CountingTwice() *GPU {
 
 // Room is how much more can be booked.
 func (g *GPU) Room() int64 {
+	if g.Barred {
+		return 0
+	}
 	byFree, byBooking := g.Free, g.Usable
 	for _, job := range g.Jobs {
 		byFree -= job.unfilled()
@@ -100,7 +111,7 @@ func (g *GPU) Fits(share ledger.Share) bool {
 	case g.Exclusive:
 		return len(g.Jobs) == 0 && !g.HasOutsider
 	default:
-		return true
+		return !g.guessing || !g.HasOutsider
 	}
 }
 
@@ -110,7 +121,7 @@ func (g *GPU) fitsWithoutJobs(share ledger.Share) bool {
 	switch {
 	case g.Unusable || g.Usable-outsiders < max(share.Bytes, 1):
 		return false
-	case g.Hidden || !share.Whole && !g.Exclusive:
+	case g.Hidden || !share.Whole && !g.Exclusive && !g.guessing:
 		return true
 	case g.HasOutsider:
 		return false

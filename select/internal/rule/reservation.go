@@ -76,7 +76,9 @@ func spareAfter(w Waiter, candidates []candidate, cutoff time.Time) map[string]i
 				onlyLingering = false
 				continue
 			}
-			staying += max(job.Size(), 1)
+			if staying += max(job.Size(), 1); keptApart(w.Entry, job.Entry) {
+				staying = g.Usable + 1
+			}
 			unfilled += job.unfilled()
 			if job.Unattributed {
 				unattributed += job.unfilled()
@@ -102,8 +104,8 @@ func spareAfter(w Waiter, candidates []candidate, cutoff time.Time) map[string]i
 // cost is the most that a later waiter's share could take from the reserved room.
 // Memory that cannot be attributed counts twice: as booked, and as not free.
 func (r *reservation) cost(later Waiter, c candidate) int64 {
-	if (c.gpu.Exclusive || c.gpu.viaServer) && !sameDaemon(r.waiter.Entry, later.Entry) {
-		return units.MaxBytes // it takes the GPU's one place
+	if (c.gpu.Exclusive || c.gpu.viaServer) && !sameDaemon(r.waiter.Entry, later.Entry) || keptApart(r.waiter.Entry, later.Entry) {
+		return units.MaxBytes // the two can't share the GPU
 	}
 	if !c.gpu.Nested && (r.waiter.OtherNamespace || later.OtherNamespace || c.gpu.Unmeasured) {
 		return 2 * c.gpu.bytesFor(c.Share)

@@ -183,7 +183,9 @@ func (s *Snapshot) admit(w Waiter, shares []ledger.Share, reservations []*reserv
 	s.Jobs = append(slices.Clip(s.Jobs), &job)
 	for _, share := range shares {
 		g := *s.GPUs[share.UUID]
-		taken = append(taken, candidate{share, s.GPUs[share.UUID]})
+		before := g
+		before.guessing = w.Guessed
+		taken = append(taken, candidate{share, &before})
 		for _, r := range reservations {
 			r.take(w, candidate{share, &g})
 		}

@@ -88,6 +88,9 @@ func playTimedIn(t *rapid.T, w *world, checkMore func()) (_ *world, promises int
 				r.TimeLimit = rapid.SampledFrom(spans).Draw(t, "limit")
 			}
 			r.First, r.Pack = rapid.IntRange(0, 9).Draw(t, "first") == 9, rapid.Bool().Draw(t, "pack")
+			if w.drawMore != nil {
+				w.drawMore(t, r)
+			}
 		}, rapid.IntRange(0, 2).Draw(t, "user"), rapid.SampledFrom([]int64{0, 10, 30, 45, 70}).Draw(t, "GiB"), rapid.IntRange(1, len(gpus)).Draw(t, "count"), gpus...)
 		if w.userCap > 0 && ledger.GPUsOf(job.Candidates[:job.Count]...) > w.userCap {
 			w.waiting = w.waiting[:len(w.waiting)-1] // it would have failed at once

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"pgregory.net/rapid"
+
 	"vramrun/internal/ledger"
 	"vramrun/internal/units"
 )
@@ -26,6 +28,8 @@ type world struct {
 	userCap float64
 	// withdrawn counts the slots that were found not to hold.
 	withdrawn int
+	// drawMore, if set, adds to each request of a timed history.
+	drawMore func(*rapid.T, *ledger.Record)
 }
 
 type modelJob struct {
@@ -97,7 +101,7 @@ func (w *world) snapshot() Snapshot {
 	s := Snapshot{Now: w.now, GPUs: map[string]*GPU{}}
 	for _, uuid := range w.gpus {
 		g := &GPU{Usable: gpuSize, Free: gpuSize - w.outsiders[uuid] - w.lingering(uuid)}
-		g.Idle, g.DesktopLimit = g.Free == gpuSize, 512*units.MiB
+		g.Idle, g.DesktopLimit, g.HasOutsider = g.Free == gpuSize, 512*units.MiB, w.outsiders[uuid] > 0
 		for _, job := range w.running {
 			if booked := job.bookedOn(uuid); booked > 0 {
 				g.Free -= job.held
