@@ -137,7 +137,7 @@ func (s *Session) spanOf(pattern string) (times span) {
 	names, _ := filepath.Glob(pattern) // a name need not be a pattern
 	entries := 0
 	for _, name := range slices.Compact(append(names, pattern)) {
-		_ = filepath.WalkDir(name, func(name string, entry fs.DirEntry, err error) error { // what can't be read is passed over
+		_ = filepath.WalkDir(name, func(name string, _ fs.DirEntry, _ error) error { // what can't be read is passed over
 			if entries++; entries > mostEntries {
 				times = span{s.past.began.Add(time.Nanosecond), time.Now()}
 				return fs.SkipAll

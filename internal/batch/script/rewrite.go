@@ -285,7 +285,7 @@ func (r *rewriter) inside(stmt *syntax.Stmt, c context, s *site) {
 		r.list(cmd.Cond, tested)
 		r.loop(stmt, cmd.Do, c)
 	case *syntax.CallExpr:
-		r.call(stmt, cmd, c, s)
+		r.call(cmd, c, s)
 	case nil:
 	default:
 		r.substitutions(cmd, cmd, c, s)
@@ -328,7 +328,7 @@ func loopNames(stmt *syntax.Stmt) (names []string) {
 }
 
 // call sees to the commands whose words are code.
-func (r *rewriter) call(stmt *syntax.Stmt, call *syntax.CallExpr, c context, s *site) {
+func (r *rewriter) call(call *syntax.CallExpr, c context, s *site) {
 	words := shell.Literals(call)
 	if len(words) < 2 {
 		r.substitutions(call, call, c, s)
