@@ -59,7 +59,7 @@ func (h host) acquire(ctx context.Context, request Request) (booking *Booking, e
 	}
 	if first.admitted() {
 		booking, err = a.claim(ctx, first, false)
-	} else if request.Wait == 0 && !first.claimInFlight() {
+	} else if request.Wait == 0 && !first.claimInFlight() && !first.displacing() {
 		err = a.timeoutError(ctx, first)
 	}
 	if booking == nil && err == nil {
@@ -80,7 +80,7 @@ func (h host) preview(ctx context.Context, request Request) (*Booking, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !first.admitted() {
+	if first.mine.Shares == nil {
 		return nil, a.timeoutError(ctx, first)
 	}
 	return a.booking(ctx, first), nil
@@ -88,7 +88,9 @@ func (h host) preview(ctx context.Context, request Request) (*Booking, error) {
 
 // arrive checks the request and evaluates it once, without publishing anything.
 func (h host) arrive(ctx context.Context, request Request) (a *acquisition, first *evaluation, err error) {
-	h.doubts = map[string]error{}
+	if h.doubts = map[string]error{}; request.Filler {
+		request.Rules.GPUsPerUser = 0
+	}
 	a = &acquisition{host: h, request: request, began: h.clock.Now(), seenOutside: map[string]int64{}, needsReset: map[string]gpu.ResetCause{}}
 	if a.pool, err = newPool(request, h.devices, h.faults); err != nil {
 		return nil, nil, err
@@ -107,7 +109,8 @@ func (h host) arrive(ctx context.Context, request Request) (a *acquisition, firs
 		State: ledger.Waiting, Name: request.Name, InBatch: request.InBatch, PID: request.PID, Namespace: proc.Namespace(), Pack: request.Pack,
 		Arrived: s.now, Progress: s.now, View: h.view(), MPS: request.MPS, ServerTaken: a.serverUser != "",
 		Version: ledger.RuleVersion, Auto: request.Auto, First: request.First, TimeLimit: request.TimeLimit, Typical: request.Typical,
-		Cap: request.Rules.GPUsPerUser, Guessed: request.Guessed,
+		Cap: request.Rules.GPUsPerUser, Guessed: request.Guessed, Short: request.Short, Filler: request.Filler, Restarts: request.Restarts,
+		Vacated: request.Vacated,
 	}
 	if s.outer != nil {
 		a.record.Parent = s.outer.ID
@@ -125,11 +128,12 @@ func (h host) arrive(ctx context.Context, request Request) (a *acquisition, firs
 		return nil, nil, err
 	}
 
-	a.record.Round = rule.FirstRound(r.snapshot(ctx), a.record.Candidates)
 	self := &ledger.Entry{Record: a.record, ID: request.ID, UID: os.Geteuid(), Live: true}
-	_, earliest := s.unreadAhead(self)
-	self.Round = max(self.Round, earliest)
-	a.displaced = rule.TakeTurn(s.waiters, rule.Waiter{Entry: self})
+	if !request.Filler {
+		_, earliest := s.unreadAhead(self)
+		self.Round = max(rule.FirstRound(r.snapshot(ctx), a.record.Candidates), earliest)
+		a.displaced = rule.TakeTurn(s.waiters, rule.Waiter{Entry: self})
+	}
 	s.waiters = append(s.waiters, rule.Waiter{Entry: self})
 	rule.SpaceTurns(s.waiters)
 	a.record.Round = self.Round
@@ -140,7 +144,7 @@ func (h host) arrive(ctx context.Context, request Request) (a *acquisition, firs
 			return nil, nil, err
 		}
 	}
-	a.record.HeldBy, a.record.OverCap = first.heldBy, first.mine.OverCap
+	a.record.HeldBy, a.record.OverCap, a.record.Outside = first.heldBy, first.mine.OverCap, self.Outside
 	return a, first, context.Cause(ctx)
 }
 

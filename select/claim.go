@@ -20,7 +20,7 @@ const claimTimeout = missedHeartbeats * heartbeatInterval / 2
 func (a *acquisition) claim(ctx context.Context, e *evaluation, inQueue bool) (*Booking, error) {
 	record := a.record
 	record.State, record.Started, record.Candidates, record.Blockers = ledger.Claiming, a.clock.Now(), nil, nil
-	record.HeldBy, record.OverCap = "", nil
+	record.HeldBy, record.OverCap, record.Displaces, record.Vacated, record.Outside = "", nil, nil, nil, 0
 	record.EndsBy, record.Slot, record.StartsBy = rule.EndsBy(&record, record.Started), ledger.Slot{}, time.Time{}
 	for _, share := range e.mine.Shares {
 		record.Booked = append(record.Booked, a.booked(e, share))
@@ -61,7 +61,7 @@ func (a *acquisition) booked(e *evaluation, admitted ledger.Share) ledger.Share 
 // spreads them as it should.
 func (a *acquisition) stillFits(ctx context.Context, e *evaluation, after *ledgerSnapshot, inQueue bool) bool {
 	self := after.all[a.request.ID]
-	if len(rule.Rivals(self, after.jobs)) > 0 || a.exceedsCap(after) {
+	if len(rule.Rivals(self, after.jobs)) > 0 || a.exceedsCap(after, e.self.Outside) {
 		return false
 	}
 	// A slot that the evaluation didn't see may be in the way.
@@ -71,7 +71,9 @@ func (a *acquisition) stillFits(ctx context.Context, e *evaluation, after *ledge
 		return false
 	}
 	// On a slow driver, a job that came earlier may have joined the queue only during the evaluation.
-	if slices.ContainsFunc(after.waiters, func(w rule.Waiter) bool { return rule.Compare(w.Entry, self) < 0 && !e.has(w.ID) }) {
+	if slices.ContainsFunc(after.waiters, func(w rule.Waiter) bool {
+		return (self.Filler && !w.Filler || w.Filler == self.Filler && rule.Compare(w.Entry, self) < 0) && !e.has(w.ID)
+	}) {
 		return false
 	}
 	for _, share := range e.mine.Shares {

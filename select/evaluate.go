@@ -19,6 +19,8 @@ type evaluation struct {
 	before map[string]*rule.GPU
 	self   rule.Waiter
 	mine   rule.Decision
+	// outside is from outsideByUser.
+	outside map[int]float64
 	// slots can be promised to these waiters now.
 	slots map[string]ledger.Slot
 	// heldBy names the site's rule that keeps the request waiting, if one does, and whyHeld says how.
@@ -38,12 +40,16 @@ type accuracy struct{ others, message bool }
 // depends on are listed, and the rule runs again.
 func (a *acquisition) evaluate(ctx context.Context, r *reader, exact accuracy) *evaluation {
 	self := r.waiters[slices.IndexFunc(r.waiters, func(w rule.Waiter) bool { return w.ID == a.request.ID })]
+	outside := r.outsideByUser(ctx)
+	if !self.Filler {
+		self.Outside = outside[self.UID]
+	}
 	for {
 		s := r.snapshot(ctx)
 		s.Self, s.Distances = self.ID, r.distances(ctx, s.GPUs, self)
 		r.addLoads(ctx, s.GPUs, self)
 		result := rule.Decide(s)
-		e := &evaluation{reader: r, Result: result, before: s.GPUs, self: self, mine: result.Decisions[self.ID], readAt: time.Now()}
+		e := &evaluation{reader: r, Result: result, before: s.GPUs, self: self, outside: outside, mine: result.Decisions[self.ID], readAt: time.Now()}
 		if !e.refineInputs(ctx, exact, a.seenOutside) {
 			for uuid, g := range s.GPUs {
 				a.seenOutside[uuid] = max(a.seenOutside[uuid], g.Outsiders())
@@ -62,7 +68,7 @@ func (a *acquisition) evaluate(ctx context.Context, r *reader, exact accuracy) *
 // refineInputs lists the GPUs that the evaluation depends on, and reports whether it must be run again.
 func (e *evaluation) refineInputs(ctx context.Context, exact accuracy, seenOutside map[string]int64) (refined bool) {
 	for _, share := range e.mine.Shares {
-		refined = e.confirm(ctx, share, seenOutside[share.UUID]) || refined
+		refined = e.displacing() && e.refine(ctx, share.UUID) || e.admitted() && e.confirm(ctx, share, seenOutside[share.UUID]) || refined
 	}
 	if refined {
 		return true

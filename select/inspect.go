@@ -63,7 +63,7 @@ type WaiterView struct {
 // statusNames are the values of WaiterView.Standing, and of a waiter's state in --status --json.
 var statusNames = map[rule.Status]string{
 	rule.Admitted: "starting", rule.Queued: "queued", rule.Blocked: "outsiders", rule.Expired: "lapsed", rule.Stopped: "stopped",
-	rule.Capped: "queued",
+	rule.Capped: "queued", rule.Displacing: "starting",
 }
 
 // Inspect reads the whole machine, and changes nothing.
@@ -139,13 +139,14 @@ func (r *reader) viewQueue(ctx context.Context) (views []WaiterView) {
 	s := r.snapshot(ctx)
 	result := rule.Decide(s)
 	expected := rule.ExpectedStarts(result)
-	for _, w := range rule.InOrder(s) {
+	for _, w := range result.Order {
 		d := result.Decisions[w.ID]
 		entry := *w.Entry
+		entry.Displaces = d.Displaces
 		// Far back in a cohort, what a waiter has published can be minutes old.
 		if heldByCap(result, w) {
 			entry.HeldBy = CapRule
-		} else if entry.HeldBy == CapRule || d.Status == rule.Admitted {
+		} else if entry.HeldBy == CapRule || d.Shares != nil {
 			entry.HeldBy = ""
 		}
 		views = append(views, WaiterView{

@@ -27,7 +27,7 @@ func (a *acquisition) timeoutError(ctx context.Context, e *evaluation) error {
 func (a *acquisition) sizeHint(e *evaluation) string {
 	share := e.bottleneck()
 	g := e.GPUs[share.UUID].SeenBy(e.self)
-	if !a.request.Mem.IsZero() || a.request.Exclusive || a.record.ServerTaken || e.mine.Status == rule.Capped || g.Exclusive || g.Fits(share) || g.Room() < share.Usable/4 {
+	if !a.request.Mem.IsZero() || a.request.Exclusive || a.record.ServerTaken || e.mine.Status == rule.Capped || e.displacing() || g.Exclusive || g.Fits(share) || g.Room() < share.Usable/4 {
 		return ""
 	}
 	return fmt.Sprintf("with no size, a job waits for a whole GPU; if %s is enough, give its size with -m to share one", units.Bytes(g.Room()))
@@ -52,6 +52,9 @@ func (a *acquisition) describeWait(ctx context.Context, e *evaluation) string {
 	}
 	if e.mine.Status == rule.Capped {
 		return parts[0] + "; " + e.whyHeld // the GPUs' room is beside the point
+	}
+	if e.displacing() {
+		return parts[0] + "; it starts when the fillers in its way have stopped"
 	}
 	share := e.bottleneck()
 	g, read := e.GPUs[share.UUID].SeenBy(e.self), e.readings[share.UUID]

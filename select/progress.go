@@ -84,6 +84,8 @@ func (p *progress) report(ctx context.Context, e *evaluation) {
 	brief := fmt.Sprintf("%s in the queue after %s; room for %s", voice.Ordinal(e.mine.Place), since(p.record.Arrived, e.now), units.Bytes(e.GPUs[e.bottleneck().UUID].Room()))
 	if e.mine.Status == rule.Capped {
 		brief = fmt.Sprintf("held by %s after %s", CapRule, since(p.record.Arrived, e.now))
+	} else if e.displacing() {
+		brief = "waiting for fillers to stop"
 	} else if start := p.describeStart(e); start != "" {
 		brief += "; " + start
 	}

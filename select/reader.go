@@ -144,7 +144,10 @@ func (r *reader) describe(ctx context.Context, uuid string, usable int64, kinds 
 		g.Jobs = append(g.Jobs, rule.Job{Entry: job, Bytes: bytes, HeldLow: low, HeldHigh: high, Unattributed: g.Unmeasured || !attributable(job)})
 	}
 	for _, job := range ended {
-		g.Ended = append(g.Ended, job.ShareOn(uuid))
+		share := job.ShareOn(uuid)
+		if g.Ended = append(g.Ended, share); job.Filler {
+			g.EndedFillers += max(share.Bytes, share.Peak)
+		}
 	}
 	if r.outer != nil {
 		confine(g, r.outer.ShareOn(uuid).Bytes)

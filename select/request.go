@@ -67,6 +67,12 @@ type Request struct {
 	Auto bool
 	// First puts the request ahead of its own user's waiters.
 	First bool
+	// Short lets it use room that is kept for a waiter whose start nobody can foresee.
+	Short bool
+	// Filler lets it take any room that is free, until an ordinary job needs that. Restarts counts how often one has, and Vacated is its last booking.
+	Filler   bool
+	Restarts int
+	Vacated  []ledger.Share
 	// TimeLimit is the longest that the job can run, grace included, and Typical how long earlier runs took. Each is 0 if unknown.
 	TimeLimit, Typical time.Duration
 
@@ -93,6 +99,8 @@ type Request struct {
 	ServerUser func(context.Context) (string, error)
 	// OnQueued, if set, is called once the request has its place in the queue.
 	OnQueued func()
+	// OnDisplacing, if set, is called when it begins to wait only for fillers. That may take LongestDisplacing past its Wait.
+	OnDisplacing func()
 	// OnExplained, if set, is called when the first message says why it waits.
 	OnExplained func()
 }

@@ -138,14 +138,14 @@ func (a *acquisition) checkCap(e *evaluation) error {
 	return voice.WithHint(a.overCapError(a.record.Candidates, a.record.Count), "the job that this one ran inside has ended; run it again with -m")
 }
 
-// exceedsCap reports whether the user's bookings and claims, this one among them, are more than the cap.
-func (a *acquisition) exceedsCap(s *ledgerSnapshot) bool {
-	return a.record.Cap > 0 && s.outer == nil && !rule.Within(rule.BookedBy(s.all[a.request.ID].UID, s.jobs), a.record.Cap)
+// exceedsCap reports whether the user's outsiders, bookings and claims, this one among them, are more than the cap.
+func (a *acquisition) exceedsCap(s *ledgerSnapshot, outside float64) bool {
+	return a.record.Cap > 0 && s.outer == nil && !rule.Within(rule.BookedBy(s.all[a.request.ID].UID, s.jobs)+outside, a.record.Cap)
 }
 
 // heldBy names the rule without which a waiter would be nearer to starting, if there is one. It says why, too.
 func (a *acquisition) heldBy(ctx context.Context, e *evaluation) (name, why string) {
-	if e.admitted() || e.outer != nil {
+	if e.mine.Shares != nil || e.outer != nil {
 		return "", ""
 	}
 	if heldByCap(e.Result, e.self) {
@@ -164,16 +164,10 @@ func (a *acquisition) heldBy(ctx context.Context, e *evaluation) (name, why stri
 	return ReservedRule, fmt.Sprintf("there is room on %s, but only with -d, because of %s", labels(withRoom), a.request.Rules.reservedText())
 }
 
-// capChanged reports whether a waiter has yet to publish what the cap now allows it.
-func (e *evaluation) capChanged(id string) bool {
-	d := e.Decisions[id]
-	return d.Status != rule.Stopped && !slices.Equal(d.OverCap, e.all[id].OverCap)
-}
-
 // heldByCap is also true of a waiter that the cap keeps off the one small GPU that has room.
 func heldByCap(result rule.Result, w rule.Waiter) bool {
 	d := result.Decisions[w.ID]
-	return d.Status == rule.Capped || d.Status != rule.Admitted && slices.ContainsFunc(w.Candidates, func(share ledger.Share) bool {
+	return d.Status == rule.Capped || d.Shares == nil && slices.ContainsFunc(w.Candidates, func(share ledger.Share) bool {
 		return slices.Contains(d.OverCap, share.UUID) && result.GPUs[share.UUID].Fits(share)
 	})
 }
@@ -181,7 +175,10 @@ func heldByCap(result rule.Result, w rule.Waiter) bool {
 func (a *acquisition) describeCap(e *evaluation) string {
 	booked := rule.BookedBy(e.self.UID, e.jobs)
 	text := fmt.Sprintf("held by %s: your jobs have booked %s", a.request.Rules.CapText(), strconv.FormatFloat(math.Round(booked*100)/100, 'f', -1, 64))
-	if kept, _ := rule.Affordable(e.self.Candidates, e.self.Count, e.self.Cap-booked); kept != nil && e.mine.Status == rule.Capped {
+	if e.self.Outside > 0 {
+		text += fmt.Sprintf(", and your programs that don't use vramrun hold %g", e.self.Outside)
+	}
+	if kept, _ := rule.Affordable(e.self.Candidates, e.self.Count, e.self.Cap-booked-e.self.Outside); kept != nil && e.mine.Status == rule.Capped {
 		text += ", and the rest is kept for your waiting jobs that come first"
 	}
 	return text

@@ -52,11 +52,16 @@ func (h host) newLedgerSnapshot(contents ledger.Contents, self, parent string, a
 				s.ended = append(s.ended, entry)
 			}
 		case entry.State == ledger.Waiting:
+			if len(entry.Vacated) > 0 && s.now.Sub(entry.Arrived).Abs() < ledger.KeepEnded {
+				s.ended = append(s.ended, &ledger.Entry{Record: ledger.Record{Booked: h.joinShares(entry.Vacated, true), Filler: true, Namespace: entry.Namespace}})
+			}
 			s.waiters = append(s.waiters, rule.Waiter{
 				Entry: entry, OtherNamespace: entry.Namespace != proc.Namespace(), Stopped: entry.ID != self && !isAwake(entry, s.now),
 				BlockerEnded: slices.ContainsFunc(entry.Blockers, func(id string) bool { return !s.isLive(id) }),
 			})
 		case entry.State == ledger.Running || age <= missedHeartbeats*heartbeatInterval:
+			// A filler whose vramrun is silent would not hear that it must go.
+			entry.Filler = entry.Filler && age <= missedHeartbeats*heartbeatInterval
 			s.jobs = append(s.jobs, entry)
 		}
 	}
@@ -76,7 +81,11 @@ func (s *ledgerSnapshot) unreadAhead(self *ledger.Entry) (count int, round int64
 	for _, u := range s.unread {
 		earlier := u.Time.Before(self.Arrived)
 		switch {
-		case u.Ended:
+		case u.Ended || u.Filler && !self.Filler:
+		case self.Filler:
+			if earlier || !u.Filler {
+				count++
+			}
 		case u.UID == self.UID && earlier:
 			count, round = count+1, max(round, rule.RoundAfter(u.Round))
 		case u.UID != self.UID && (u.Round < self.Round || u.Round == self.Round && earlier):

@@ -45,6 +45,8 @@ type waitLoop struct {
 	// Nobody starts before pausedUntil.
 	pausedUntil time.Time
 	lostSince   time.Time
+	// overtime is added to its wait while only fillers are in its way.
+	overtime time.Duration
 	// untidy is set by a step that read the ledger.
 	untidy bool
 }
@@ -105,7 +107,7 @@ func (w *waitLoop) timeLeft() time.Duration {
 	if w.request.Wait == Forever {
 		return farBackHeartbeat // as long as any sleep
 	}
-	return w.request.Wait - w.clock.Now().Sub(w.began)
+	return w.request.Wait + w.overtime - w.clock.Now().Sub(w.began)
 }
 
 // sleepTime leaves out recheckAt, for which the next heartbeat is soon enough.
@@ -163,7 +165,7 @@ func (w *waitLoop) step(ctx context.Context, cause wakeUp) (*Booking, error) {
 		return nil, context.Cause(ctx)
 	}
 	// An evaluation that was only for a message changes nothing, unless it shows that the job can start or be promised a time.
-	if _, promised := e.slots[w.request.ID]; due || promised || e.admitted() {
+	if _, promised := e.slots[w.request.ID]; due || promised || e.mine.Shares != nil {
 		if booking, err := w.act(ctx, e); booking != nil || err != nil {
 			return booking, err
 		}
@@ -210,7 +212,7 @@ func (w *waitLoop) scanQueue() (*ledgerSnapshot, error) {
 func (w *waitLoop) act(ctx context.Context, e *evaluation) (*Booking, error) {
 	paused := e.now.Before(w.pausedUntil)
 	for id, d := range e.Decisions {
-		if _, promised := e.slots[id]; (promised || d.Status == rule.Admitted || len(d.Passers) > 0 || e.capChanged(id)) && id != w.request.ID && w.isPoller() && !paused {
+		if _, promised := e.slots[id]; (promised || d.Status == rule.Admitted || len(d.Passers) > 0 || e.isOutOfDate(id)) && id != w.request.ID && w.isPoller() && !paused {
 			w.ledger.Ring(id)
 		}
 	}
@@ -245,6 +247,10 @@ func (w *waitLoop) keepPlace(e *evaluation) error {
 	if e.admitted() {
 		return nil // the claim publishes it
 	}
+	if e.displacing() {
+		return w.displace(e)
+	}
+	w.overtime, w.record.Displaces, w.record.Outside = 0, nil, e.self.Outside
 	e.mine.Remember(&w.record, e.now, e.self.BlockerEnded)
 	w.record.HeldBy, w.retry = e.heldBy, w.keepSlot(e)
 	w.record.FarBack = e.inFront != "" && !w.record.ServerTaken

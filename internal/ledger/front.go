@@ -38,9 +38,11 @@ type Unread struct {
 	ID string
 	// Ended is set for a job that ended at Time. Otherwise it is a waiter that arrived then.
 	Ended bool
-	Time  time.Time
-	UID   int
-	Round int64
+	// Filler is set for a waiter that is one.
+	Filler bool
+	Time   time.Time
+	UID    int
+	Round  int64
 }
 
 // readFront reads, of the labelled entries, those that can matter to who starts next.
@@ -128,5 +130,5 @@ func (c *Contents) readCohort(cohort []label, query Query, read func(string) *En
 }
 
 func (c *Contents) skip(l label) {
-	c.Unread = append(c.Unread, Unread{ID: l.id, Ended: l.cohort == endedCohort, Time: time.Unix(0, l.at), UID: int(l.uid), Round: l.round})
+	c.Unread = append(c.Unread, Unread{ID: l.id, Ended: l.cohort == endedCohort, Filler: l.cohort&fillerBit != 0, Time: time.Unix(0, l.at), UID: int(l.uid), Round: l.round})
 }

@@ -17,7 +17,7 @@ import (
 //
 //	ID.COHORT.TIME.UID.ROUND.BYTES.label
 //
-// An entry without one is always read, and a waiter drops its label before it claims or takes a slot.
+// An entry without one is always read, and a waiter drops its label before it claims, takes a slot or displaces a filler.
 type label struct {
 	id string
 	// cohort is the same for one user's waiters that ask for the same, give or take a factor of two in size and time.
@@ -29,6 +29,8 @@ type label struct {
 const (
 	labelSuffix = ".label"
 	endedCohort = 0
+	// fillerBit is set in the cohorts of fillers, which take no turns.
+	fillerBit = 1 << 40
 )
 
 // labelFor returns the name of a record's label, or "" if it has none.
@@ -36,17 +38,21 @@ func labelFor(id string, record *Record) string {
 	switch {
 	case record.State == Ended && len(record.Booked) > 0:
 		return label{id: id, cohort: endedCohort, at: time.Now().UnixNano()}.name()
-	case record.State != Waiting || len(record.Candidates) == 0 || record.Arrived.IsZero() || !record.Slot.At.IsZero():
+	case record.State != Waiting || len(record.Candidates) == 0 || record.Arrived.IsZero() || !record.Slot.At.IsZero() || len(record.Displaces) > 0:
 		return ""
 	}
 	uid, hash := os.Geteuid(), fnv.New64a()
 	// A hash never fails to write.
 	_, _ = fmt.Fprintln(hash, uid, record.Parent, record.View, record.Count, record.MPS, record.ServerTaken, record.First, record.Cap, bits.Len64(uint64(record.TimeLimit)))
-	_, _ = fmt.Fprintln(hash, record.InBatch.ID, record.Guessed)
+	_, _ = fmt.Fprintln(hash, record.InBatch.ID, record.Guessed, record.Short)
 	for _, share := range record.Candidates {
 		_, _ = fmt.Fprintln(hash, share.UUID, share.Whole, bits.Len64(uint64(share.Bytes)))
 	}
-	return label{id, hash.Sum64()>>32 + 1, record.Arrived.UnixNano(), int64(uid), record.Round, record.Candidates[0].Bytes}.name()
+	cohort := hash.Sum64()>>32 + 1
+	if record.Filler {
+		cohort |= fillerBit
+	}
+	return label{id, cohort, record.Arrived.UnixNano(), int64(uid), record.Round, record.Candidates[0].Bytes}.name()
 }
 
 func (l label) name() string {

@@ -53,8 +53,15 @@ type Record struct {
 	// TimeLimit is the longest that the job can run, grace included, and Typical how long earlier runs took. Each is 0 if unknown.
 	TimeLimit time.Duration `json:"limit_ns,omitempty"`
 	Typical   time.Duration `json:"typical_ns,omitempty"`
+	// Short is set if it will be gone soon enough to use room that is kept for a start that nobody can foresee.
+	Short bool `json:"short,omitempty"`
+	// Filler is --yield, and Restarts counts how often it has been stopped for another job.
+	Filler   bool `json:"filler,omitempty"`
+	Restarts int  `json:"restarts,omitempty"`
 	// Cap is the most GPUs that its user may have booked once it has started, or 0.
 	Cap float64 `json:"cap,omitempty"`
+	// Outside is how many GPUs a waiter has seen its user hold without vramrun. It is 0 unless that matters.
+	Outside float64 `json:"outside_gpus,omitempty"`
 
 	// The place in the queue is given by Round and then Arrived.
 	Round   int64     `json:"round"`
@@ -82,6 +89,10 @@ type Record struct {
 	HeldBy string `json:"held_by,omitempty"`
 	// OverCap has the UUIDs of the Candidates that the Cap keeps it off for now.
 	OverCap []string `json:"over_cap,omitempty"`
+	// Displaces are the fillers that must go before it can start. Each stops itself when it reads this.
+	Displaces []string `json:"displaces,omitempty"`
+	// Vacated is what a filler had booked until just before it Arrived. Its memory may linger there.
+	Vacated []Share `json:"vacated,omitempty"`
 	// ServerTaken is set while another user's programs, which have no booking, hold its MPS server.
 	ServerTaken bool `json:"-"`
 
@@ -92,6 +103,8 @@ type Record struct {
 	Unmeasured bool      `json:"unmeasured,omitempty"`
 	// EndsBy is when its TimeLimit runs out.
 	EndsBy time.Time `json:"ends_by,omitzero"`
+	// YieldsBy is when a filler's grace ends, once it is stopping for another job.
+	YieldsBy time.Time `json:"yields_by,omitzero"`
 	// Resting is set while the job has not worked on its GPUs for a while.
 	Resting bool `json:"resting,omitempty"`
 	// IdleSince is when that began, if it is known.
@@ -216,7 +229,7 @@ func encode(record Record) ([]byte, error) {
 	stored := storedRecord{Record: record}
 	if record.ServerTaken {
 		stored.AwaitingServer, stored.Candidates, stored.View = record.Candidates, nil, ""
-	} else if record.Guessed && (record.Blocked || len(record.OverCap) > 0) {
+	} else if record.Filler || record.Outside > 0 || record.Guessed && (record.Blocked || len(record.OverCap) > 0) {
 		stored.Rule3Candidates, stored.Candidates = record.Candidates, nil
 	} else if len(record.OverCap) > 0 {
 		stored.BeforeCap, stored.Candidates = record.Candidates, nil
@@ -277,9 +290,9 @@ func decode(body []byte) (Record, error) {
 	default:
 		record.State = Running // a later format's state: whatever it has booked stands
 	}
-	record.Count = max(record.Count, 1)
+	record.Count, record.Restarts, record.Outside = max(record.Count, 1), max(record.Restarts, 0), max(record.Outside, 0)
 	record.Round = min(max(record.Round, 0), maxRound)
-	record.Candidates, record.Booked = sanitize(record.Candidates), sanitize(record.Booked)
+	record.Candidates, record.Booked, record.Vacated = sanitize(record.Candidates), sanitize(record.Booked), sanitize(record.Vacated)
 	return record, nil
 }
 

@@ -120,3 +120,17 @@ func TestAGuessIsAWholeGPUToEarlierReleases(t *testing.T) {
 	}
 	expectNothingLost(t, l, entries) // the sample's "booked" is all of the GPU
 }
+
+func TestEntriesOfFillersOpenWhole(t *testing.T) {
+	l := At("../../testdata/formats/ledger-1-filler")
+	entries, err := l.Scan()
+	if err != nil || len(entries) != 3 {
+		t.Fatalf("got %v, %v; want a filler that is stopping, a waiter, and a filler that has stopped", entries, err)
+	}
+	stopping, waiter, stopped := entries[0], entries[1], entries[2]
+	if !stopping.Filler || stopping.YieldsBy.IsZero() || waiter.Displaces[0] != stopping.ID || !waiter.Short || waiter.Outside != 0.25 ||
+		len(waiter.Candidates) != 1 || stopped.Restarts != 1 || len(stopped.Vacated) != 1 {
+		t.Errorf("got %+v", entries)
+	}
+	expectNothingLost(t, l, entries)
+}

@@ -103,6 +103,14 @@ func (t *Ticket) Release(peaks map[string]int64) {
 	t.ledger.sweep()
 }
 
+// Vacate comes after Release, if the job is to join again. It returns the shares as they ended.
+func (t *Ticket) Vacate() []Share {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_ = t.dropLabel() // if it stays, the marks still show the next booking
+	return t.record.Booked
+}
+
 func (t *Ticket) closeFiles() {
 	t.unmark()
 	t.close()

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"slices"
 	"time"
 
 	"vramrun/internal/ledger"
@@ -29,8 +30,11 @@ func (b *backfill) update(reservations []*reservation) {
 			return 0
 		})
 	}
+	hasKnownEnd := func(job *ledger.Entry) bool { return b.snapshot.atLatest(job) < never }
 	for ; b.planned < len(reservations); b.planned++ {
 		r := reservations[b.planned]
+		r.openEnded = len(spareAfter(r.waiter, r.candidates, hasKnownEnd)) < r.waiter.Count ||
+			slices.ContainsFunc(reservations[:b.planned], func(earlier *reservation) bool { return earlier.openEnded && earlier.waiter.ID == r.yieldsTo })
 		if b.planned >= mostPlanned {
 			r.notBefore = b.last
 			continue
@@ -59,6 +63,7 @@ func (b *backfill) admitted(w Waiter, taken []candidate) {
 }
 
 // goneInTime reports whether a later waiter would have left the GPU before this one could start there.
+// If nobody knows when that is, a short job will do. No more start once it is known, so the waiter waits for one at most.
 func (r *reservation) goneInTime(later Waiter, uuid string) bool {
-	return later.TimeLimit > 0 && later.length() <= max(r.notBefore, r.freeAt[uuid])
+	return later.Short && r.openEnded || later.TimeLimit > 0 && later.length() <= max(r.notBefore, r.freeAt[uuid])
 }

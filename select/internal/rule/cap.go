@@ -14,10 +14,10 @@ import (
 // roundingError lets ten tenths make one GPU.
 const roundingError = 1e-6
 
-// BookedBy is how many GPUs the user's jobs have booked.
+// BookedBy is how many GPUs the user's jobs have booked. Fillers are beyond the cap.
 func BookedBy(uid int, jobs []*ledger.Entry) (gpus float64) {
 	for _, job := range jobs {
-		if job.UID == uid {
+		if job.UID == uid && !job.Filler {
 			gpus += job.BookedGPUs()
 		}
 	}
@@ -42,9 +42,14 @@ func Affordable(candidates []ledger.Share, count int, allowance float64) (kept [
 // hasCap is false inside an outer job, whose booking has been counted.
 func (s *Snapshot) hasCap(w Waiter) bool { return w.Cap > 0 && !s.Nested }
 
-// affordableNow goes by the user's jobs alone.
+// capLeft is what the user's jobs and outsiders leave of the waiter's cap.
+func (s *Snapshot) capLeft(w Waiter) float64 {
+	return w.Cap - BookedBy(w.UID, s.Jobs) - s.outside()[w.UID]
+}
+
+// affordableNow leaves out the user's other waiters.
 func (s *Snapshot) affordableNow(w Waiter) (kept []ledger.Share, most float64) {
-	return Affordable(s.mayClose(w), w.Count, w.Cap-BookedBy(w.UID, s.Jobs))
+	return Affordable(s.mayClose(w), w.Count, s.capLeft(w))
 }
 
 // mayClose returns the waiter's candidates. A guess closes its GPUs to other users, so a user's guesses keep to as many GPUs as the cap has.
@@ -136,7 +141,7 @@ func (all allowances) overCap(s *Snapshot, w Waiter) (uuids []string, most float
 	if !s.hasCap(w) {
 		return nil, 0
 	}
-	a, left := all[w.UID], w.Cap-BookedBy(w.UID, s.Jobs)
+	a, left := all[w.UID], s.capLeft(w)
 	if _, hasSlot := a.promised[w.ID]; !hasSlot {
 		left = min(left-a.allPromised()-a.kept, a.spare)
 	}
@@ -164,11 +169,17 @@ func (all allowances) note(s *Snapshot, w Waiter, d Decision, most float64) {
 		a.spare -= ledger.GPUsOf(d.Shares...)
 	case d.Status == Queued || d.Status == Expired:
 		a.kept, a.spare = a.kept+most, a.spare-most
-	case d.Status == Capped && !w.ServerTaken && len(possible(s.candidates(w))) >= w.Count:
+	case d.Status == Capped && !w.ServerTaken && s.couldAfford(w) && len(possible(s.candidates(w))) >= w.Count:
 		passers := slices.DeleteFunc(slices.Clone(s.Jobs), w.isBehind)
 		_, need := Affordable(w.Candidates, w.Count, w.Cap)
-		a.spare = min(a.spare, w.Cap-need-BookedBy(w.UID, passers)-a.allPromised())
+		a.spare = min(a.spare, w.Cap-s.outside()[w.UID]-need-BookedBy(w.UID, passers)-a.allPromised())
 	}
+}
+
+// couldAfford reports whether the waiter would be within the cap once all its user's jobs had ended.
+func (s *Snapshot) couldAfford(w Waiter) bool {
+	kept, _ := Affordable(w.Candidates, w.Count, w.Cap-s.outside()[w.UID])
+	return kept != nil
 }
 
 func without(candidates []candidate, uuids []string) []candidate {

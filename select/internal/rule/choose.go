@@ -11,7 +11,7 @@ import (
 const searchBudget = 1 << 16
 
 // choose picks the waiter's GPUs, or returns nil and the waiter whose reservation was in the way.
-func (s *Snapshot) choose(w Waiter, candidates []candidate, reservations []*reservation, backfill *backfill) (shares []ledger.Share, yieldsTo string) {
+func (s *Snapshot) choose(w Waiter, candidates []candidate, reservations []*reservation, backfill *backfill, fillers *fillers) (shares []ledger.Share, yieldsTo string) {
 	fitting := slices.DeleteFunc(slices.Clone(candidates), func(c candidate) bool { return !c.gpu.Fits(c.Share) })
 	if len(fitting) < w.Count {
 		return nil, ""
@@ -21,9 +21,16 @@ func (s *Snapshot) choose(w Waiter, candidates []candidate, reservations []*rese
 	} else if w.TimeLimit > 0 {
 		backfill.update(reservations)
 	}
-	sortByPolicy(w, fitting)
+	var tolls map[string]toll
+	if fillers != nil {
+		tolls = map[string]toll{}
+		for _, c := range fitting {
+			tolls[c.UUID] = fillers.toll(w, c, s.Now)
+		}
+	}
+	sortByPolicy(w, fitting, tolls)
 
-	search := setSearch{snapshot: s, waiter: w, reservations: reservations, lost: make([]int, len(reservations)), budget: searchBudget}
+	search := setSearch{snapshot: s, waiter: w, tolls: tolls, reservations: reservations, lost: make([]int, len(reservations)), budget: searchBudget}
 	if search.extend(nil, fitting); search.best == nil {
 		return nil, search.yieldsTo
 	}
@@ -39,6 +46,7 @@ func (s *Snapshot) choose(w Waiter, candidates []candidate, reservations []*rese
 type setSearch struct {
 	snapshot     *Snapshot
 	waiter       Waiter
+	tolls        map[string]toll
 	reservations []*reservation
 	lost         []int // for each reservation, the GPUs that the set being tried would cost it
 	budget       int
@@ -48,8 +56,8 @@ type setSearch struct {
 	yieldsTo  string
 }
 
-// score is how badly a set goes together: by its doubtful GPUs, its models, and then its longest and total distance.
-type score [4]int
+// score is how badly a set goes together: by its doubtful GPUs, the fillers that it stops, its models, and then its longest and total distance.
+type score [5]int
 
 // extend tries each way to complete the chosen set from the rest.
 func (s *setSearch) extend(chosen, rest []candidate) {
@@ -96,13 +104,13 @@ func (s *setSearch) score(chosen []candidate) (total score) {
 		for _, b := range chosen[:i] {
 			newModel = newModel && a.gpu.Name != b.gpu.Name
 			distance := s.snapshot.Distances[Pair(a.UUID, b.UUID)]
-			total[2], total[3] = max(total[2], distance), total[3]+distance
+			total[3], total[4] = max(total[3], distance), total[4]+distance
 		}
 		if a.gpu.Doubtful {
 			total[0]++
 		}
-		if newModel {
-			total[1]++
+		if total[1] += int(s.tolls[a.UUID][0]); newModel {
+			total[2]++
 		}
 	}
 	return total

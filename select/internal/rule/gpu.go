@@ -14,6 +14,8 @@ type GPU struct {
 	Jobs         []Job
 	// Ended are the shares of jobs that ended a moment ago, whose memory may linger.
 	Ended []ledger.Share
+	// EndedFillers is the most that the fillers among those held.
+	EndedFillers int64
 
 	// Hidden is set for a GPU that is known only from others' entries.
 	Hidden bool
@@ -54,6 +56,8 @@ type Job struct {
 	HeldLow, HeldHigh int64
 	// Unattributed is set if what it holds cannot be told from outsiders' memory.
 	Unattributed bool
+	// admitted is set for a waiter that this run of the rule has made a job.
+	admitted bool
 }
 
 // Size is what the job takes from the GPU.

@@ -88,3 +88,11 @@ func TestGuessesCloseNoMoreGPUsThanTheCap(t *testing.T) {
 	}
 	expectRunning(t, w, "a GPU is left", w.arrive(bob, 0, 1), true)
 }
+
+func TestAGuessDoesNotTakeTheGPUThatIsKeptForAnotherBatch(t *testing.T) {
+	w := newWorld(1)
+	w.arriveWith(guessedIn("sweep"), alice, 10, 1)
+	w.settle()
+	w.arrive(bob, 10, 1)
+	expectRunning(t, w, "it would fit beside both, but keep Bob off", w.arriveWith(guessedIn("sweep"), alice, 10, 1), false)
+}

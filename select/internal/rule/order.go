@@ -2,6 +2,7 @@ package rule
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,6 +23,8 @@ func Compare(a, b *ledger.Entry) int {
 // FirstRound returns the round in which a newcomer with these candidates joins the queue.
 func FirstRound(s Snapshot, candidates []ledger.Share) int64 {
 	decisions := Decide(s).Decisions
+	s.GPUs = maps.Clone(s.GPUs)
+	s.setFillersAside()
 	head, last, firstCapped := int64(-1), int64(-1), int64(-1)
 	for _, w := range s.Waiters {
 		if !slices.ContainsFunc(w.Candidates, func(theirs ledger.Share) bool {
@@ -35,7 +38,7 @@ func FirstRound(s Snapshot, candidates []ledger.Share) int64 {
 		if status == Capped && (firstCapped < 0 || w.Round < firstCapped) {
 			firstCapped = w.Round
 		}
-		if _, passed := s.jobsAround(w); status != Queued && status != Admitted && len(passed) > 0 {
+		if _, passed := s.jobsAround(w); status != Queued && status != Admitted && status != Displacing && len(passed) > 0 {
 			continue
 		}
 		if head < 0 || w.Round < head {
@@ -57,6 +60,9 @@ func FirstRound(s Snapshot, candidates []ledger.Share) int64 {
 func SpaceTurns(waiters []Waiter) {
 	previous := map[int]int64{}
 	for _, w := range slices.SortedStableFunc(slices.Values(waiters), compareOwn) {
+		if w.Filler {
+			continue // fillers take no turns, and all stay in round 0
+		}
 		if round, waits := previous[w.UID]; waits {
 			w.Round = max(w.Round, RoundAfter(round))
 		}

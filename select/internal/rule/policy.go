@@ -16,15 +16,18 @@ const (
 )
 
 // sortByPolicy puts the best of the candidates that fit first. Equal ones stay in the waiter's order.
-func sortByPolicy(w Waiter, fitting []candidate) {
+func sortByPolicy(w Waiter, fitting []candidate, tolls map[string]toll) {
 	anyBusy := slices.ContainsFunc(fitting, func(c candidate) bool { return c.gpu.Load >= busyLoad })
 	rank := roomRanks(fitting)
 	slices.SortStableFunc(fitting, func(a, b candidate) int {
+		tollA, tollB := tolls[a.UUID], tolls[b.UUID]
 		switch mostRoom := cmp.Compare(rank[a.gpu], rank[b.gpu]); {
 		case a.gpu.Doubtful && !b.gpu.Doubtful:
 			return 1
 		case b.gpu.Doubtful && !a.gpu.Doubtful:
 			return -1
+		case tollA != tollB:
+			return slices.Compare(tollA[:], tollB[:])
 		case w.Pack:
 			return -mostRoom
 		case w.Auto:

@@ -16,13 +16,15 @@ const (
 )
 
 // InOrder returns the waiters in the order in which the rule takes them: those
-// whose slots have come, then by what their users hold, and then by turns.
+// whose slots have come, those for whom fillers are stopping, then by what their users hold, and then by turns.
 func InOrder(s Snapshot) []Waiter {
 	waiters := slices.SortedFunc(slices.Values(s.Waiters), func(a, b Waiter) int { return Compare(a.Entry, b.Entry) })
 	rank := s.holdings(waiters)
 	for _, w := range waiters {
 		if s.isDue(w) {
 			rank[w.ID] = -1 - s.Now.Sub(w.Slot.At).Seconds()
+		} else if len(w.Displaces) > 0 {
+			rank[w.ID] = -0.5
 		}
 	}
 	slices.SortStableFunc(waiters, func(a, b Waiter) int { return cmp.Compare(rank[a.ID], rank[b.ID]) })
@@ -35,6 +37,9 @@ func (s *Snapshot) holdings(byTurn []Waiter) map[string]float64 {
 	ranks, held, asked := map[string]float64{}, map[int]float64{}, map[int]float64{}
 	for _, job := range s.Jobs {
 		held[job.UID] += job.BookedGPUs()
+	}
+	for uid, gpus := range s.outside() {
+		held[uid] += gpus
 	}
 	for _, w := range byTurn {
 		if ranks[w.ID] = held[w.UID] + asked[w.UID]; len(w.Candidates) > 0 && !w.Stopped && !w.Blocked {
@@ -49,6 +54,19 @@ func (s *Snapshot) holdings(byTurn []Waiter) map[string]float64 {
 		}
 	}
 	return ranks
+}
+
+// outside is how many GPUs each user holds without vramrun: the most that one of its waiters has seen.
+func (s *Snapshot) outside() (gpus map[int]float64) {
+	for _, w := range s.Waiters {
+		if w.Outside > gpus[w.UID] && !w.Stopped {
+			if gpus == nil {
+				gpus = map[int]float64{}
+			}
+			gpus[w.UID] = w.Outside
+		}
+	}
+	return gpus
 }
 
 // delay is how long after its arrival its user's later jobs may still go ahead of it: the GPU time that it may take.
@@ -75,7 +93,7 @@ func compareOwn(a, b Waiter) int {
 // TakeTurn gives a newcomer the turn of the first of its user's waiters that it goes ahead of, and returns that one's id, or "".
 func TakeTurn(waiters []Waiter, newcomer Waiter) (displaced string) {
 	for _, w := range slices.SortedStableFunc(slices.Values(waiters), compareOwn) {
-		if w.UID == newcomer.UID && compareOwn(newcomer, w) < 0 {
+		if w.UID == newcomer.UID && !w.Filler && compareOwn(newcomer, w) < 0 {
 			newcomer.Round = min(newcomer.Round, w.Round)
 			return w.ID
 		}

@@ -119,24 +119,43 @@ func withLimits(tasks []task, most float64) []task {
 }
 
 // replay puts the tasks through the real rule as one user's, and returns their waits. It fails if a promise is broken.
-func replay(tb testing.TB, tasks []task) (waits []time.Duration) {
+func replay(tb testing.TB, tasks []task) []time.Duration {
+	waits, _ := replayFilled(tb, tasks, nil)
+	return waits
+}
+
+// replayFilled adds another user's endless supply of ten-minute fillers of these sizes, each of which takes all its grace to stop.
+// It also returns the part of the GPUs' memory that was booked, up to the last task's start.
+func replayFilled(tb testing.TB, tasks []task, fillerGiB []int64) (waits []time.Duration, booked float64) {
 	const tick = 5 * time.Minute // for reservations to expire by
 	w := newWorld(replayGPUs)
 	w.timed = true
 	began, next := w.now, 0
 	index, ends := map[*modelJob]int{}, map[*modelJob]time.Time{}
 	waits = make([]time.Duration, len(tasks))
-	for next < len(tasks) || len(w.waiting) > 0 {
+	for next < len(tasks) || slices.ContainsFunc(w.waiting, func(job *modelJob) bool { return !job.Filler }) {
 		for _, job := range slices.Clone(w.running) {
 			if !ends[job].After(w.now) {
 				w.end(job, 0)
+				delete(ends, job)
 			}
 		}
 		for ; next < len(tasks) && !began.Add(tasks[next].arrival).After(w.now); next++ {
 			t := tasks[next]
 			index[w.arriveWith(func(r *ledger.Record) { r.TimeLimit, r.Auto = t.limit, true }, 0, t.gib(), t.gpus)] = next
 		}
-		for _, job := range w.settle() {
+		started := w.settle()
+		for _, gib := range fillerGiB {
+			for !slices.ContainsFunc(w.waiting, func(job *modelJob) bool { return job.Filler && job.Candidates[0].Bytes == gib*units.GiB }) {
+				w.arriveWith(filler, 1, gib, 1)
+				started = append(started, w.settle()...)
+			}
+		}
+		for _, job := range started {
+			if job.Filler {
+				job.held, ends[job] = job.Booked[0].Bytes, w.now.Add(10*time.Minute)
+				continue
+			}
 			t := tasks[index[job]]
 			job.held, ends[job], waits[index[job]] = job.Booked[0].Bytes, w.now.Add(t.run), w.now.Sub(began.Add(t.arrival))
 			if !job.StartsBy.IsZero() && w.now.After(job.StartsBy) {
@@ -145,6 +164,9 @@ func replay(tb testing.TB, tasks []task) (waits []time.Duration) {
 		}
 		wake := w.now.Add(24 * time.Hour)
 		for _, job := range w.running {
+			if !job.YieldsBy.IsZero() && job.YieldsBy.Before(ends[job]) {
+				ends[job] = job.YieldsBy
+			}
 			wake = w.sooner(wake, ends[job])
 		}
 		for _, job := range w.waiting {
@@ -153,9 +175,12 @@ func replay(tb testing.TB, tasks []task) (waits []time.Duration) {
 		if next < len(tasks) {
 			wake = w.sooner(wake, began.Add(tasks[next].arrival))
 		}
+		for _, job := range w.running {
+			booked += job.BookedGPUs() * wake.Sub(w.now).Seconds()
+		}
 		w.now = wake
 	}
-	return waits
+	return waits, booked / replayGPUs / w.now.Sub(began).Seconds()
 }
 
 // summary gives the mean, the 95th percentile and the longest wait, and the mean of tasks on several GPUs, in minutes.
@@ -199,10 +224,25 @@ func BenchmarkReplay(b *testing.B) {
 			return mean
 		}
 		b.Run(times.name+"/"+name, func(b *testing.B) { baselineMean = report(b, baseline(tasks)) })
+		var unfilled float64
 		b.Run(times.name+"/vramrun", func(b *testing.B) {
-			if mean := report(b, replay(b, tasks)); baselineMean > 0 {
-				b.ReportMetric(mean/baselineMean, "x-"+name)
+			waits, booked := replayFilled(b, tasks, nil)
+			if unfilled = report(b, waits); baselineMean > 0 {
+				b.ReportMetric(unfilled/baselineMean, "x-"+name)
 			}
+			b.ReportMetric(100*booked, "%booked")
 		})
+		for _, sizes := range [][]int64{{0}, {10}, {0, 20, 5}} {
+			if times.most > 0 {
+				break
+			}
+			b.Run(fmt.Sprint("none/fillers-GiB", sizes), func(b *testing.B) {
+				waits, booked := replayFilled(b, tasks, sizes)
+				if mean := report(b, waits); unfilled > 0 {
+					b.ReportMetric(mean/unfilled, "x-unfilled")
+				}
+				b.ReportMetric(100*booked, "%booked")
+			})
+		}
 	}
 }

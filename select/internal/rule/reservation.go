@@ -22,12 +22,16 @@ type reservation struct {
 	candidates []candidate
 	notBefore  time.Duration
 	freeAt     map[string]time.Duration
+	// openEnded is set if it needs a job gone that has no known end, or yieldsTo a waiter that does.
+	openEnded bool
+	yieldsTo  string
 }
 
 // reserve returns nil for a waiter that no job's end could help.
 func reserve(w Waiter, candidates []candidate) *reservation {
 	var possible []candidate
 	var passedAt []time.Time
+	anyShort := false
 	for _, c := range candidates {
 		if c.gpu.Hidden && w.Blocked {
 			return nil // it sees outsiders that can't be seen from here
@@ -38,7 +42,7 @@ func reserve(w Waiter, candidates []candidate) *reservation {
 		possible = append(possible, c)
 		for _, job := range c.gpu.Jobs {
 			if !w.isBehind(job.Entry) {
-				passedAt = append(passedAt, job.Started)
+				passedAt, anyShort = append(passedAt, job.Started), anyShort || job.Short
 			}
 		}
 	}
@@ -49,21 +53,31 @@ func reserve(w Waiter, candidates []candidate) *reservation {
 	// Jobs that passed can be in the way after all: they came while the waiter had
 	// no reservation, or they outgrew their bookings. The oldest then count as ahead
 	// of it, and nobody else passes, so that its turn comes.
-	spare := spareAfter(w, possible, time.Time{})
+	var cutoff time.Time
+	ahead := func(job *ledger.Entry) bool { return w.isBehind(job) || !job.Started.After(cutoff) }
+	spare := spareAfter(w, possible, ahead)
 	slices.SortFunc(passedAt, time.Time.Compare)
 	for i := 0; len(spare) < w.Count; i++ {
-		spare = spareAfter(w, possible, passedAt[i])
+		cutoff = passedAt[i]
+		spare = spareAfter(w, possible, ahead)
 		for uuid := range spare {
 			spare[uuid] = 0
 		}
 	}
 	// It keeps one GPU more than it needs, since the job that it waits on may never end.
-	return &reservation{waiter: w, candidates: possible, spare: spare, slack: max(0, len(spare)-w.Count-1)}
+	r := &reservation{waiter: w, candidates: possible, spare: spare, slack: max(0, len(spare)-w.Count-1)}
+	if anyShort { // A GPU that is only lent to a short job is still kept.
+		for uuid := range spareAfter(w, possible, func(job *ledger.Entry) bool { return job.Short || ahead(job) }) {
+			if _, kept := spare[uuid]; !kept {
+				spare[uuid] = 0
+			}
+		}
+	}
+	return r
 }
 
-// spareAfter supposes that the jobs ahead of w have ended, and also those that
-// passed it and started no later than cutoff.
-func spareAfter(w Waiter, candidates []candidate, cutoff time.Time) map[string]int64 {
+// spareAfter returns the GPUs on which w fits once these jobs have gone, and what it leaves of each.
+func spareAfter(w Waiter, candidates []candidate, gone func(*ledger.Entry) bool) map[string]int64 {
 	spare := map[string]int64{}
 	for _, c := range candidates {
 		g, outsiders := c.gpu, c.gpu.Outsiders()
@@ -72,7 +86,7 @@ func spareAfter(w Waiter, candidates []candidate, cutoff time.Time) map[string]i
 		onlyLingering := !g.Hidden && !g.Fits(c.Share)
 		for _, job := range g.Jobs {
 			unexplained -= job.HeldLow
-			if w.isBehind(job.Entry) || !job.Started.After(cutoff) {
+			if gone(job.Entry) {
 				onlyLingering = false
 				continue
 			}

@@ -57,6 +57,8 @@ const (
 	Stopped
 	// Capped waiters are held by their user's cap. Nothing is kept for them from other users.
 	Capped
+	// Displacing waiters may start as soon as the fillers in their way have gone.
+	Displacing
 )
 
 // Decision is the rule's answer to one waiter.
@@ -64,6 +66,8 @@ type Decision struct {
 	Status Status
 	// Shares are the candidates that an admitted waiter gets.
 	Shares []ledger.Share
+	// Displaces are the fillers that must first leave those GPUs.
+	Displaces []string
 	// Place counts from 1, among those that go on waiting.
 	Place int
 	// YieldsTo is the first waiter whose reservation keeps it from memory that is free now.
@@ -86,10 +90,12 @@ type Result struct {
 	Decisions map[string]Decision
 	// GPUs are as they will be when every admitted waiter has started.
 	GPUs map[string]*GPU
+	// Order has all the waiters as the rule took them, fillers last.
+	Order []Waiter
 	// Passing is set if a waiter passes another, or a reservation keeps it from doing so.
 	Passing bool
 
-	// after is the snapshot with the admitted waiters as jobs, and the others in order.
+	// after is the snapshot with the admitted waiters as jobs, and the others in order. It has no fillers.
 	after Snapshot
 }
 
@@ -98,14 +104,15 @@ type Result struct {
 // A job with a limit may also start if it will be gone before they could.
 func Decide(s Snapshot) Result {
 	s.GPUs = maps.Clone(s.GPUs)
-	result := Result{Decisions: make(map[string]Decision, len(s.Waiters)), GPUs: s.GPUs}
+	fillers := s.setFillersAside()
+	result := Result{Decisions: make(map[string]Decision, len(s.Waiters)), GPUs: s.GPUs, Order: InOrder(s)}
 	var reservations []*reservation
 	var waiting []Waiter
 	promised, backfill := s.promised(), &backfill{snapshot: &s}
 	// Once all the front of a cohort is admitted, those unseen behind it are next, so nobody later may start yet.
 	anyoneWaits, unseenAreNext := false, false
 	queuedUsers, allowances := map[int]bool{}, s.allowances()
-	for _, w := range InOrder(s) {
+	for _, w := range result.Order {
 		var d Decision
 		overCap, mostTaken := allowances.overCap(&s, w)
 		candidates, promisedTo := s.withinPromises(promised, w, overCap)
@@ -120,7 +127,7 @@ func Decide(s Snapshot) Result {
 		d.YieldsTo = rivalWaiter(w, reservations)
 		d.AwaitsServer = w.ServerTaken || d.YieldsTo != "" || len(Rivals(w.Entry, s.Jobs)) > 0
 		if !d.AwaitsServer && !w.Stopped && !unseenAreNext {
-			d.Shares, d.YieldsTo = s.choose(w, candidates, reservations, backfill)
+			d.Shares, d.YieldsTo = s.choose(w, candidates, reservations, backfill, fillers)
 		}
 		if d.Shares == nil {
 			d.YieldsTo = cmp.Or(d.YieldsTo, promisedTo)
@@ -130,6 +137,7 @@ func Decide(s Snapshot) Result {
 			d.Status, unseenAreNext = Admitted, w.MoreBehind
 			taken := s.admit(w, d.Shares, reservations)
 			backfill.admitted(w, taken)
+			fillers.admitted(w, taken)
 			promised.start(w, taken)
 			allowances.note(&s, w, d, mostTaken)
 			result.Decisions[w.ID] = d
@@ -153,12 +161,15 @@ func Decide(s Snapshot) Result {
 			d.Status = Expired
 		default:
 			d.Status, reservations = Queued, append(reservations, r)
-			queuedUsers[w.UID] = true
+			queuedUsers[w.UID], r.yieldsTo = true, d.YieldsTo
 		}
 		allowances.note(&s, w, d, mostTaken)
 		result.Decisions[w.ID] = d
 	}
 	result.after, result.after.Waiters = s, waiting
+	if fillers != nil {
+		fillers.decide(&result, !unseenAreNext)
+	}
 	return result
 }
 
@@ -189,7 +200,7 @@ func (s *Snapshot) admit(w Waiter, shares []ledger.Share, reservations []*reserv
 		for _, r := range reservations {
 			r.take(w, candidate{share, &g})
 		}
-		g.Jobs = append(slices.Clip(g.Jobs), Job{Entry: &job, Bytes: g.bytesFor(share), Unattributed: w.OtherNamespace || g.Unmeasured})
+		g.Jobs = append(slices.Clip(g.Jobs), Job{Entry: &job, Bytes: g.bytesFor(share), Unattributed: w.OtherNamespace || g.Unmeasured, admitted: true})
 		s.GPUs[share.UUID] = &g
 	}
 	return taken

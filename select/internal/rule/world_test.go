@@ -11,7 +11,10 @@ import (
 	"vramrun/internal/units"
 )
 
-const gpuSize = 80 * units.GiB
+const (
+	gpuSize     = 80 * units.GiB
+	fillerGrace = 30 * time.Second
+)
 
 // world is a machine as it really is. The rule sees only a snapshot of it.
 type world struct {
@@ -69,8 +72,10 @@ func (w *world) arriveWith(more func(*ledger.Record), user int, gib int64, count
 	}
 	more(&entry.Record)
 	s, job := w.snapshot(), &modelJob{Waiter: Waiter{Entry: entry}, outrankedBy: map[*ledger.Entry]bool{}}
-	entry.Round = FirstRound(s, entry.Candidates)
-	TakeTurn(s.Waiters, job.Waiter)
+	if !entry.Filler {
+		entry.Round = FirstRound(s, entry.Candidates)
+		TakeTurn(s.Waiters, job.Waiter)
+	}
 	w.waiting = append(w.waiting, job)
 	SpaceTurns(w.snapshot().Waiters)
 	return job
@@ -150,11 +155,14 @@ func (w *world) admit(s Snapshot) (started []*modelJob) {
 	}
 	w.pass(time.Millisecond)
 	w.waiting = slices.DeleteFunc(w.waiting, func(job *modelJob) bool {
+		if job.Displaces = decisions[job.ID].Displaces; decisions[job.ID].Status == Displacing {
+			return false
+		}
 		for _, share := range decisions[job.ID].Shares {
 			job.Booked = append(job.Booked, s.GPUs[share.UUID].Booked(share))
 		}
 		if job.Booked != nil {
-			job.OverCap = nil
+			job.OverCap, job.Displaces = nil, nil
 			if job.State, job.Started, started = ledger.Running, w.now, append(started, job); job.TimeLimit > 0 {
 				job.EndsBy = w.now.Add(job.TimeLimit)
 			}
@@ -170,6 +178,11 @@ func (w *world) admit(s Snapshot) (started []*modelJob) {
 		return job.Booked != nil
 	})
 	w.running = append(w.running, started...)
+	for _, filler := range w.running {
+		if filler.Filler && filler.YieldsBy.IsZero() && slices.ContainsFunc(w.waiting, func(job *modelJob) bool { return slices.Contains(job.Displaces, filler.ID) }) {
+			filler.YieldsBy = w.now.Add(fillerGrace)
+		}
+	}
 	return started
 }
 
