@@ -313,6 +313,9 @@ static void obey(struct launch_message message, int fd)
 		reap(); // a zombie keeps its group alive
 		keeper_restore_terminal();
 		break;
+	case LAUNCH_FORGET:
+		k->command = 0, command_status = -1, ended = timed_out = false, signals_for_command = deadline = 0;
+		break;
 	case LAUNCH_FINISH:
 		final_status = message.a;
 		break;

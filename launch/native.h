@@ -52,6 +52,7 @@ enum launch_kind {
 	LAUNCH_START,   // run the command that is in the shared memory, with a time limit of a ms and a grace of b
 	LAUNCH_SIGNAL,  // send signal a to the command
 	LAUNCH_RESTORE, // put the terminal right, since the job has been killed
+	LAUNCH_FORGET,  // forget the command that has ended, since it is to run again
 	LAUNCH_FINISH,  // end with wait status a, once I have ended
 	LAUNCH_LEAVE,   // end with it now, since I am staying
 	// From the keeper.

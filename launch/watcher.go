@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -38,7 +39,7 @@ type Keeper struct {
 	// asked numbers our pings, and heard is the last that was answered.
 	asked, heard atomic.Int64
 	witness      atomic.Int64
-	command      *Process
+	command      atomic.Pointer[Process]
 	gone         chan struct{}
 	// retained has each one's inode.
 	retained map[int]uint64
@@ -71,10 +72,32 @@ func Attach() {
 		Supervisor: newSupervisor(), PID: int(C.launch_keeper.pid), socket: os.NewFile(uintptr(socket), "keeper"),
 		started: make(chan C.struct_launch_message, 1), answered: make(chan struct{}, 1), gone: make(chan struct{}), retained: map[int]uint64{},
 	}
-	k.command = &Process{done: make(chan struct{}), signal: func(sig syscall.Signal) { k.tell(C.LAUNCH_SIGNAL, int64(sig), 0, nil) }}
+	k.expectCommand()
 	k.tell(C.LAUNCH_HELLO, 0, 0, nil)
 	go k.listen()
 	attached = k
+}
+
+func (k *Keeper) expectCommand() {
+	k.command.Store(&Process{done: make(chan struct{}), signal: func(sig syscall.Signal) { k.tell(C.LAUNCH_SIGNAL, int64(sig), 0, nil) }})
+}
+
+// AllowRestart comes before Start. It retains all that the command inherits, and returns what to call between two runs of it.
+// That puts stdin back to where it was, if it is a file.
+func (k *Keeper) AllowRestart() (reset func()) {
+	for _, fd := range inheritedDescriptors() {
+		if k.retained[fd] == 0 {
+			k.Retain(fd, false)
+		}
+	}
+	offset, err := unix.Seek(unix.Stdin, 0, io.SeekCurrent)
+	return func() {
+		if err == nil && k.Lost() == nil { // a successor doesn't know where the first run began
+			_, _ = unix.Seek(unix.Stdin, offset, io.SeekStart) // it has worked before
+		}
+		k.expectCommand()
+		k.tell(C.LAUNCH_FORGET, 0, 0, nil)
+	}
 }
 
 func bytesOf(message *C.struct_launch_message) []byte {
@@ -106,8 +129,9 @@ func (k *Keeper) listen() {
 		case C.LAUNCH_STARTED:
 			k.started <- message
 		case C.LAUNCH_ENDED:
-			k.command.signals = uint64(message.b)
-			k.command.finish(statusOf(unix.WaitStatus(message.a)))
+			command := k.command.Load()
+			command.signals = uint64(message.b)
+			command.finish(statusOf(unix.WaitStatus(message.a)))
 		case C.LAUNCH_INTERRUPT:
 			k.interrupt(syscall.Signal(message.a))
 		case C.LAUNCH_PING:
@@ -122,8 +146,8 @@ func (k *Keeper) listen() {
 	}
 	close(k.gone)
 	k.interrupt(syscall.SIGKILL)
-	if !k.command.ended() {
-		k.command.finish(KilledBy(syscall.SIGKILL)) // the kernel sees to that
+	if command := k.command.Load(); !command.ended() {
+		command.finish(KilledBy(syscall.SIGKILL)) // the kernel sees to that
 	}
 }
 
@@ -252,7 +276,7 @@ func (k *Keeper) Start(c Command, timeLimit, grace time.Duration) (*Process, err
 		switch {
 		case err == nil:
 			release(slices.DeleteFunc(inheritedDescriptors(), func(fd int) bool { return fd == unix.Stderr || k.retained[fd] != 0 }))
-			return k.command, nil
+			return k.command.Load(), nil
 		case !errors.Is(err, syscall.EAGAIN):
 			return nil, err
 		case waited >= shortageTimeout:
@@ -268,7 +292,7 @@ func (k *Keeper) Command() *Process {
 	if C.launch_keeper.command == 0 || k.awaitStart() != nil {
 		return nil
 	}
-	return k.command
+	return k.command.Load()
 }
 
 func (k *Keeper) awaitStart() error {
@@ -284,7 +308,7 @@ func (k *Keeper) awaitStart() error {
 	if message.a < 0 {
 		return syscall.Errno(-message.a)
 	}
-	k.command.PID = int(message.a)
+	k.command.Load().PID = int(message.a)
 	k.witness.Store(int64(message.b))
 	return nil
 }

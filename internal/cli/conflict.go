@@ -7,6 +7,7 @@ import (
 
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
+	selector "vramrun/select"
 )
 
 // reconcile settles options that contradict each other. The one from the higher
@@ -28,6 +29,13 @@ func (p *parser) reconcile() {
 	}
 	if o.Mem.IsZero() && !o.MemAuto {
 		o.Mem = o.Limit
+	}
+	if most := selector.LongestFillerGrace; o.Yield && o.Grace > most {
+		if o.origins["grace"] == o.origins["yield"] {
+			p.fail(voice.WithHint(fmt.Errorf("%s %s is too long for %s, since other jobs wait for it", o.Spell("grace"), ExactDuration(o.Grace), o.Spell("yield")),
+				"give --grace %s or less", ExactDuration(most)))
+		}
+		o.Grace = most
 	}
 	p.reconcileTime()
 	p.reconcileMPS()

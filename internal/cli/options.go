@@ -73,6 +73,7 @@ type Options struct {
 	Exclusive   bool
 	Policy      Policy
 	First       bool
+	Yield       bool
 	Wait        time.Duration
 	CPUFallback bool
 	IDs         IDStyle
@@ -119,6 +120,8 @@ type Options struct {
 	// LikePeak is that of the lines like it, for a MemAuto that has no history.
 	HistoryKey history.Key
 	LikePeak   int64
+	// Restarts has none: it counts a filler's earlier runs.
+	Restarts int
 	// Line has no flag either. It has what a batch's line runs, whose Command is only a shell, and is nil for a single run.
 	Line *launcher.Line
 	// Rules have no flag: they come from the site file.

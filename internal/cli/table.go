@@ -59,6 +59,8 @@ var Groups = []Group{
 			set: func(o *Options, text string) (err error) { o.Wait, err = units.ParseDuration(text); return }},
 		{Name: "first", reach: private, Minor: true, Help: "go ahead of your own waiting jobs",
 			set: func(o *Options, text string) (err error) { o.First, err = parseSwitch(text); return }},
+		{Name: "yield", reach: private, Minor: true, Help: "use any free room; stop and run again when a job needs it",
+			set: func(o *Options, text string) (err error) { o.Yield, err = parseSwitch(text); return }},
 		{Name: "cpu-fallback", Minor: true, Help: "run anyway on a machine with no GPU",
 			set: func(o *Options, text string) (err error) { o.CPUFallback, err = parseSwitch(text); return }},
 		{Name: "ids", Choices: []string{"auto", "index", "uuid"}, Minor: true, Help: "how CUDA_VISIBLE_DEVICES names the GPUs",

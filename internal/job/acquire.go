@@ -141,10 +141,14 @@ func (r runner) selectGPUs(ctx context.Context, spec Spec,
 	ask func(context.Context, selector.Machine, selector.Request) (*selector.Booking, error),
 ) (Booking, mpsPlan, error) {
 	began := time.Now()
+	var onDisplacing func()
 	if spec.Wait > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, spec.Wait+driverAllowance, errDriverWait)
-		defer cancel()
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		giveUp := time.AfterFunc(spec.Wait+driverAllowance, func() { cancel(errDriverWait) })
+		defer giveUp.Stop()
+		onDisplacing = func() { giveUp.Reset(spec.Wait - time.Since(began) + driverAllowance + selector.LongestDisplacing) }
 	}
 	slow := time.AfterFunc(slowDriver, func() { r.voice.Say("waiting for the NVIDIA driver to start") })
 	driver, err := gpu.Open(ctx, spec.DriverTimeout)
@@ -153,7 +157,7 @@ func (r runner) selectGPUs(ctx context.Context, spec Spec,
 		return Booking{}, mpsPlan{}, driverError{err}
 	}
 	request := spec.Request()
-	request.PID, request.AwaitAwake = launch.PID(), r.awaitAwake
+	request.PID, request.AwaitAwake, request.OnDisplacing = launch.PID(), r.awaitAwake, onDisplacing
 	if runsWithoutGPU(spec.LedgerDir, request.Outer) {
 		request.Outer = "" // it has no booking to divide
 	}

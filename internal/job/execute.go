@@ -84,6 +84,9 @@ func (e *execution) await(ctx context.Context) Result {
 	if len(booking.Shares) > 0 {
 		go noteMembers(e.over, stopper.Tree)
 	}
+	if spec.Yield && len(booking.Shares) > 0 {
+		go e.yieldWhenNeeded(spec, booking)
+	}
 	go e.keepBooked(booking)
 	time.AfterFunc(reserveDelay, launch.ReserveThreads)
 
@@ -109,7 +112,7 @@ func (e *execution) await(ctx context.Context) Result {
 		e.stopCancelled(stopper) // for whatever the command has left running
 	}
 	// The command has its status, so a signal now only cuts the rest short.
-	_ = e.interruptibly(context.Background(), func(rest context.Context) error {
+	cutShort := e.interruptibly(context.Background(), func(rest context.Context) error {
 		if e.monitor != nil {
 			result.measures = e.monitor.finish(rest, result.Ran, result.Status)
 		}
@@ -121,7 +124,7 @@ func (e *execution) await(ctx context.Context) Result {
 		e.keeper.RestoreTerminal()
 		e.keeperIsAwake() // once it answers, the last lines can be read
 	}
-	result.survived = e.survivors != nil
+	result.survived, result.unwanted = e.survivors != nil, cutShort != nil || command.AskedToStop() || ctx.Err() != nil
 	result, why := judge(e.compareWithBaseline(result), stopper.cause())
 	if len(booking.Shares) > 0 {
 		e.voice.Say("%s", closingLine(result))

@@ -99,6 +99,14 @@ func judge(r Result, stop stopCause) (_ Result, why string) {
 		return r.endedAs(report.TimeLimit, ExitTimeLimit), "the command was stopped at its time limit of " + units.Duration(r.Spec.Time)
 	case stop.outcome == report.Found:
 		return r.endedAs(report.Found, ExitFinding), "the command was stopped by --stop-on " + string(stop.kind)
+	case stop.outcome == report.Yielded && r.ToldToStop: // even if it saved its work and exited with 0
+		if r.unwanted {
+			return r.endedAs(report.Interrupted, ExitCancelled), "the filler was told to stop, so it will not run again"
+		}
+		if r.survived {
+			why = "the filler has not stopped in full, so it will not run again"
+		}
+		return r.endedAs(report.Yielded, ExitWaitOver), why
 	case lineExited0 && r.ToldToStop && stop != byCaller: // the batch knows of its own stop
 		return r.endedAs(report.Interrupted, ExitCancelled), "the command exited with 0 after a signal told it to stop, so the line has not succeeded"
 	case r.starved && failedOnItsOwn(r.Status):

@@ -51,7 +51,7 @@ func runAs(ctx context.Context, id string, options cli.Options, usage error, v *
 	r := runner{keeper: launch.Attached(), voice: v}
 	left, patience := inherit(r.keeper), NewPatience(options.Wait, v)
 	if left != nil {
-		id = left.ID
+		id, options.Restarts = left.ID, left.Restarts
 	}
 	if r.keeper.Lost() != nil {
 		patience = NewPatience(0, v) // a file that has stalled must not keep a successor from the job
@@ -71,11 +71,25 @@ func runAs(ctx context.Context, id string, options cli.Options, usage error, v *
 	callers := slices.Concat(observers{files.observer()}, more, observers{r.notifyObserver(spec, notifier)})
 	r.observers = append(observers{records}, callers...)
 
+	var resetKeeper func()
+	if spec.Yield && spec.InBatch.ID == "" {
+		resetKeeper = r.keeper.AllowRestart()
+	}
 	result, e := r.run(ctx, spec, left, usage, specErr, g.mistake(), filesErr)
 	release := func(result Result) {
 		e.close()
 		r.release(result.Booking, result.peaks)
 		observers{records}.ended(result)
+	}
+	for result.runsAgain() {
+		release(result)
+		resetKeeper()
+		files.restart()
+		spec = restarted(spec, result.Booking)
+		records = r.usageObserver(spec)
+		r.observers = append(observers{records}, callers...)
+		v.Say("this filler is back in the queue, and its command will run again")
+		result, e = r.bookAndRun(ctx, spec)
 	}
 	var awaitSurvivors func() Result
 	if result.survived {
@@ -107,7 +121,18 @@ func (r runner) run(ctx context.Context, spec Spec, left *estate, usage error, m
 		e, err = r.succeed(spec, left)
 	} else if err = r.check(ctx, spec, usage, mistakes...); err != nil {
 		result.invalid = true
-	} else if result, err = r.book(ctx, spec); err == nil && spec.DryRun {
+	} else {
+		return r.bookAndRun(ctx, spec)
+	}
+	if err != nil {
+		return result.failed(err), nil
+	}
+	return e.await(ctx), e
+}
+
+func (r runner) bookAndRun(ctx context.Context, spec Spec) (_ Result, e *execution) {
+	result, err := r.book(ctx, spec)
+	if err == nil && spec.DryRun {
 		return printVariables(result), nil
 	} else if err == nil {
 		e, err = r.start(result.Spec, result.Booking)

@@ -20,6 +20,12 @@ type recorder struct {
 	traced map[string]report.Row
 }
 
+// restart is for a filler's next run, whose times count from 0 again. The trace goes on, and the plot starts afresh.
+func (r *recorder) restart() {
+	r.panels = nil
+	clear(r.traced)
+}
+
 func (r *recorder) record(job watch.Job, sample watch.Sample) {
 	if r.target != nil && r.rows == nil {
 		r.rows = report.NewTrace(r.target, r.name)

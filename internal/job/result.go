@@ -47,6 +47,8 @@ type Result struct {
 	invalid bool
 	// signalled is set if a fatal signal came for the command, even if it handled that.
 	signalled bool
+	// unwanted is set if a signal or the caller asked the run to end, before or after its command had.
+	unwanted bool
 	// stopped is set if vramrun stopped the job.
 	stopped bool
 	// killed is set if vramrun's keeper was, and survived if the command left survivors.
@@ -156,6 +158,7 @@ func (r Result) Report() report.Report {
 		WaitedSeconds: report.Seconds(r.Booking.Waited), RanSeconds: report.Seconds(r.Ran),
 		TimeLimitSeconds: report.Known(report.Seconds(r.Spec.Time)),
 		Devices:          r.reportedDevices(), Findings: []report.Finding{}, Baseline: r.reportedBaseline(),
+		Filler: r.Spec.Yield, Restarts: r.Spec.Restarts,
 	}
 	if r.lull.Notable(r.Ran) {
 		out.IdleSeconds = new(report.Seconds(r.lull.Length))

@@ -35,10 +35,13 @@ func openingLine(spec Spec, booking Booking) string {
 	if booking.daemon != nil {
 		line += ", under MPS"
 	}
+	if spec.Yield {
+		line += ", as a filler"
+	}
 	inferred := sayInferred(spec, booking)
 	line += inferred
 	most := spec.Rules.GPUsPerUser
-	overCap := most > 0 && !booking.Nested && booking.Shares[0].Fraction*float64(booking.Pool) > most
+	overCap := most > 0 && !spec.Yield && !booking.Nested && booking.Shares[0].Fraction*float64(booking.Pool) > most
 	if booking.Pool > 1 && len(booking.Shares) == 1 && !spec.Given("gpus") && !overCap && inferred == "" {
 		line += fmt.Sprintf("; 1 of %d allowed, -n all takes them all", booking.Pool)
 	}

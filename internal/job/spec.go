@@ -8,6 +8,7 @@ import (
 	"vramrun/internal/cli"
 	"vramrun/internal/history"
 	"vramrun/internal/launcher"
+	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
@@ -28,6 +29,8 @@ type Spec struct {
 	// Typical is how long earlier runs took, or 0.
 	Typical time.Duration
 
+	// vacated is the booking of a filler's last run.
+	vacated []ledger.Share
 	// gate is nil without --baseline.
 	gate *gate
 	// wants is what the command's words ask for, less what the options override.
@@ -75,6 +78,7 @@ func (s Spec) Request() selector.Request {
 		ID: s.ID, Name: s.Name, InBatch: s.InBatch, Outer: os.Getenv(proc.JobVariable),
 		Mem: s.Mem, Exclusive: s.Exclusive, Count: s.GPUs, Pack: s.Policy == cli.Pack, Auto: s.Policy == cli.AutoPolicy,
 		Wait: s.Wait, First: s.First, TimeLimit: s.longestRun(), Typical: s.Typical,
+		Short: s.isShort(), Filler: s.Yield, Restarts: s.Restarts, Vacated: s.vacated,
 		Devices: s.Devices, Model: s.Model, Avoid: s.Avoid, ByIndex: s.IDs == cli.IndexIDs, Allocation: slurmAllocation(),
 		FastestFirst: s.Env.Get("CUDA_DEVICE_ORDER") == "FASTEST_FIRST", Rules: s.SelectionRules(),
 		Names: s.wants.Names, Takes: s.wants.Share, AtMost: !s.Given("gpus") && (s.wants.Count != 0 || s.wants.Names.Text != ""),

@@ -26,6 +26,7 @@ type estate struct {
 	Ceiling      units.Size
 	Waited, Time time.Duration
 	Began        time.Time
+	Restarts     int
 	MPSPipe      string
 	Findings     []watch.Finding
 	// LossTold is set once a successor has made its finding.
@@ -50,6 +51,7 @@ func (w *will) begin(soFar Result, env launch.Env) {
 	w.spec = soFar.Spec
 	w.change(func(e *estate) {
 		e.ID, e.Shares, e.Ceiling, e.Waited = soFar.Spec.ID, soFar.Booking.Shares, soFar.Booking.Ceiling, soFar.Booking.Waited
+		e.Restarts = soFar.Spec.Restarts
 		e.Time, e.Began, e.MPSPipe, e.Findings = soFar.Spec.Time, soFar.Began, env.Get(mps.PipeVariable), soFar.findings
 	})
 }
@@ -61,7 +63,7 @@ func (w *will) change(change func(*estate)) {
 	change(&w.estate)
 	text, _ := json.Marshal(w.estate) // it has only plain values
 	w.keeper.LeaveNote(string(text))
-	unwatched := Result{Spec: w.spec}
+	unwatched := Result{Spec: w.spec, ToldToStop: w.estate.StopOutcome == report.Yielded && w.estate.Caught}
 	if unwatched.findings = slices.Clone(w.estate.Findings); len(w.estate.Shares) > 0 {
 		unwatched.findings = append(unwatched.findings, watch.Finding{Kind: watch.Unmeasured})
 	}

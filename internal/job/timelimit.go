@@ -22,6 +22,12 @@ func (s Spec) longestRun() time.Duration {
 	return s.Time + s.Grace
 }
 
+// isShort reports whether the job may use kept room that would otherwise stand empty for nobody knows how long.
+func (s Spec) isShort() bool {
+	const longest, longestGrace = 10 * time.Minute, time.Minute
+	return s.Time > 0 && s.Time <= longest && s.longestRun() <= longest+longestGrace
+}
+
 // limitTime stops the job at its --time, if it has one. It needs nothing of the driver. The function
 // that it returns is called once the command has ended, and waits until no stop can begin any more.
 func (r runner) limitTime(spec Spec, command *launch.Process, began time.Time, stopper *stopper) (wait func()) {

@@ -196,6 +196,7 @@ func usageWriter(spec Spec) func(progress) error {
 func (p progress) usage() usage.Record {
 	r := p.result
 	record := usage.Record{Job: r.Spec.ID, Began: p.ended.Add(-r.Booking.Waited), Waited: r.Booking.Waited}
+	record.Filler, record.Continued, record.Yielded = r.Spec.Yield, r.Spec.Restarts > 0, r.Outcome == report.Yielded && !r.survived
 	if p.started() {
 		record.Stage, record.Began, record.Ran, record.GPUs = usage.Started, r.Began.Add(-r.Booking.Waited), r.Ran, p.meter.booked()
 		record.Used, record.Idle = p.meter.at(r.Ran)
@@ -221,7 +222,7 @@ func jobWriter() func(progress) error {
 			job.Log = report.Known(log) // a cancelled batch removes the logs of its waiting lines
 		}
 		switch {
-		case p.withdrawn():
+		case p.withdrawn() || p.result.Outcome == report.Yielded && !p.result.survived: // its next run stands for it
 			writer.Erase()
 			return nil
 		case p.result.Outcome == "":

@@ -38,13 +38,16 @@ type user struct {
 	Unmeasured  float64  `json:"unmeasured_gpu_hours"`
 	Waited      float64  `json:"waited_seconds"`
 	LongestWait float64  `json:"longest_wait_seconds"`
+	// Filler is the part of Booked that fillers had, and Restarts counts how often one was stopped for another job.
+	Filler   float64 `json:"filler_gpu_hours"`
+	Restarts int     `json:"restarts"`
 }
 
 // sum is one user's records, in seconds.
 type sum struct {
-	from                                    time.Time
-	jobs, neverStarted                      int
-	booked, used, idle, waited, longestWait float64
+	from                                            time.Time
+	jobs, neverStarted, restarts                    int
+	booked, used, idle, waited, longestWait, filler float64
 }
 
 // add counts the part of a record from this time on.
@@ -56,8 +59,11 @@ func (s *sum) add(r usage.Record, state usage.State, from time.Time) {
 	if !r.Continued || !r.Began.After(from) {
 		s.jobs++
 	}
-	if r.Stage == usage.Waiting && state != usage.Live {
+	if r.Stage == usage.Waiting && state != usage.Live && !r.Continued {
 		s.neverStarted++
+	}
+	if r.Yielded {
+		s.restarts++
 	}
 	waited := max(r.RanFrom().Sub(latest(r.Began, from)), 0).Seconds()
 	s.waited, s.longestWait = s.waited+waited, max(s.longestWait, waited)
@@ -66,6 +72,9 @@ func (s *sum) add(r usage.Record, state usage.State, from time.Time) {
 		booked := r.GPUs * r.Ran.Seconds()
 		used := min(r.Used.Seconds(), booked)
 		s.booked, s.used, s.idle = s.booked+inside*booked, s.used+inside*used, s.idle+inside*min(r.Idle.Seconds(), booked-used)
+		if r.Filler {
+			s.filler += inside * booked
+		}
 	}
 }
 
@@ -81,6 +90,7 @@ func (s *sum) user(uid int) user {
 	u := user{
 		User: proc.UserName(uid), UID: uid, From: s.from, Jobs: s.jobs, NeverStarted: s.neverStarted,
 		Booked: hours(s.booked), Unmeasured: hours(s.booked - s.used - s.idle),
+		Filler: hours(s.filler), Restarts: s.restarts,
 		Waited: math.Round(s.waited*1000) / 1000, LongestWait: math.Round(s.longestWait*1000) / 1000,
 	}
 	if s.booked == 0 || s.used+s.idle > 0 {
@@ -144,5 +154,11 @@ func usageTable(users []user) []string {
 			u.User, strconv.Itoa(u.Jobs), hours(&u.Booked), hours(u.Used), hours(u.Idle), hours(&u.Unmeasured), duration(u.Waited), duration(u.LongestWait),
 		})
 	}
-	return slices.Collect(table.Lines(slices.Values(rows)))
+	lines := slices.Collect(table.Lines(slices.Values(rows)))
+	for _, u := range users {
+		if u.Filler > 0 {
+			lines = append(lines, fmt.Sprintf("%s's fillers booked %s of those GPU-hours, with %s.", voice.Printable(u.User), hours(&u.Filler), voice.Count(u.Restarts, "restart")))
+		}
+	}
+	return lines
 }

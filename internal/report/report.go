@@ -24,6 +24,8 @@ const (
 	Interrupted Outcome = "interrupted"
 	Cancelled   Outcome = "cancelled"
 	Failed      Outcome = "error"
+	// Yielded: a filler was stopped for another job, and this vramrun did not run it again.
+	Yielded Outcome = "yielded"
 	// Running is only in a report of the run so far.
 	Running Outcome = "running"
 )
@@ -47,6 +49,9 @@ type Report struct {
 	IdleSeconds      *float64   `json:"idle_seconds"`
 	Devices          []Device   `json:"devices"`
 	Findings         []Finding  `json:"findings"`
+	// Filler is --yield, and Restarts counts the runs that were stopped for other jobs. The rest of the report is of the last run.
+	Filler   bool `json:"filler"`
+	Restarts int  `json:"restarts"`
 	// Baseline is there only with --baseline.
 	Baseline *Baseline `json:"baseline,omitempty"`
 }

@@ -14,8 +14,10 @@ import (
 // Record is a job's wait and GPU time, or a part of those. It says nothing of the command.
 type Record struct {
 	Job string
-	// Continued is set for each part of a long job but the first.
+	// Continued is set for each part of a long job, or run of a filler, but the first.
 	Continued bool
+	// Filler is --yield, and Yielded is set for a part that ended because another job needed the room.
+	Filler, Yielded bool
 	// Began is when the wait began, and the run follows it at once.
 	Began       time.Time
 	Waited, Ran time.Duration
@@ -48,12 +50,13 @@ const (
 
 // encode writes words, since reading JSON would take most of the time of --usage.
 func (r Record) encode() []byte {
-	continued := 0
-	if r.Continued {
-		continued = 1
-	}
-	return fmt.Appendf(nil, "%d %s %d %d %d %d %d %d %d %d", recordVersion, r.Job, continued, r.Stage, r.Began.UnixMilli(),
+	bit := map[bool]int{true: 1}
+	words := fmt.Appendf(nil, "%d %s %d %d %d %d %d %d %d %d", recordVersion, r.Job, bit[r.Continued], r.Stage, r.Began.UnixMilli(),
 		milliseconds(r.Waited), milliseconds(r.Ran), int64(math.Round(r.GPUs*millionths)), milliseconds(r.Used), milliseconds(r.Idle))
+	if r.Filler {
+		words = fmt.Appendf(words, " filler %d", bit[r.Yielded])
+	}
+	return words
 }
 
 func milliseconds(d time.Duration) int64 { return max(d, 0).Round(time.Millisecond).Milliseconds() }
@@ -75,6 +78,9 @@ func decodeRecord(body []byte) (_ Record, ok bool) {
 	r := Record{
 		Job: string(word()), Continued: number(1) == 1, Stage: Stage(number(int64(Started))), Began: time.UnixMilli(number(latestStart)),
 		Waited: duration(), Ran: duration(), GPUs: float64(number(mostGPUs*millionths)) / millionths, Used: duration(), Idle: duration(),
+	}
+	if r.Filler = string(word()) == "filler"; r.Filler {
+		r.Yielded = number(1) == 1
 	}
 	return r, ok && version >= recordVersion
 }
@@ -127,7 +133,9 @@ func withoutOverlaps(all []stated) []stated {
 		case !s.Ended().After(kept[last].Ended()):
 			continue
 		case s.Began.Before(kept[last].Ended()):
-			s.Continued, s.Began, s.Waited, s.Ran = true, kept[last].Ended(), 0, s.Ended().Sub(kept[last].Ended())
+			from := kept[last].Ended()
+			waited := max(0, s.RanFrom().Sub(from))
+			s.Continued, s.Began, s.Waited, s.Ran = true, from, waited, s.Ended().Sub(from)-waited
 		}
 		kept = append(kept, s)
 	}

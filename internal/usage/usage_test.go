@@ -280,3 +280,15 @@ func FuzzLine(f *testing.F) {
 		}
 	})
 }
+
+func TestAFillersRecordsOpen(t *testing.T) {
+	s := At(t.TempDir())
+	must(t, os.CopyFS(ownDir(s), os.DirFS("../../testdata/formats/usage-1-filler")))
+	all, unread := readAll(t, s)
+	if len(all) != 5 || len(unread) > 0 {
+		t.Fatalf("got %v and %v", all, unread)
+	}
+	if job, first, again := all[0], all[1], all[2]; job.Filler || !first.Yielded || !again.Filler || again.Yielded || again.Waited != 835*time.Millisecond {
+		t.Errorf("got %v", all)
+	}
+}

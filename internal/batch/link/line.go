@@ -15,6 +15,7 @@ import (
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
 	"vramrun/launch"
+	selector "vramrun/select"
 )
 
 // IsLine reports whether a batch started this process.
@@ -34,6 +35,7 @@ func Run() launch.Status {
 	batch, label, _ := strings.Cut(os.Getenv(BatchVariable), " ")
 	key := history.Key(os.Getenv(HistoryVariable))
 	peak, _ := strconv.ParseInt(os.Getenv(PeakVariable), 10, 64) // none is 0
+	restarts, _ := strconv.Atoi(os.Getenv(RestartsVariable))
 	choreGrace, notChore := time.ParseDuration(os.Getenv(ChoreVariable))
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, variablePrefix) {
@@ -50,7 +52,11 @@ func Run() launch.Status {
 	options.Avoid, options.InBatch = avoid, ledger.BatchLine{ID: batch, Label: label}
 	options.HistoryKey, options.LikePeak, options.Line = key, peak, programs
 	v := voice.New(os.Stderr, options.Level)
+	if options.Restarts = restarts; restarts > 0 {
+		options.Wait = selector.Forever
+	}
 	if files != "" {
+		options.Yield = false // Slurm has given it the GPUs
 		return job.Run(context.Background(), options, usage, v, fileObserver(files, v))
 	}
 	keeper := launch.Attached()

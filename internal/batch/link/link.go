@@ -39,6 +39,8 @@ const (
 	// HistoryVariable has the line's key in the history, and PeakVariable the peak that the batch expects of it. Either may be empty.
 	HistoryVariable = variablePrefix + "HISTORY"
 	PeakVariable    = variablePrefix + "PEAK"
+	// RestartsVariable has how often a filler's line has been stopped for another job.
+	RestartsVariable = variablePrefix + "RESTARTS"
 	// ChoreVariable has the grace of a line that needs no GPU, whose arguments are only its command.
 	ChoreVariable = variablePrefix + "CHORE"
 	// argumentVariable, with an index after it, has one of the line's arguments.

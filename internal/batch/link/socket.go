@@ -224,7 +224,7 @@ func (s *socketLine) ended(result job.Result) {
 		s.voice.Announce("stopped, because the batch has ended")
 	}
 	record := journal.Verdict(message.Job)
-	if message.Stopped {
+	if message.Stopped || result.Outcome == report.Yielded {
 		record = record.Stopped(hungUp)
 	}
 	// A stopped batch may never take the message, and a slow disk should keep no GPU empty.
