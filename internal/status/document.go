@@ -83,6 +83,8 @@ type process struct {
 	Kind       string   `json:"kind"`
 	Bytes      *int64   `json:"bytes"`
 	AgeSeconds *float64 `json:"age_seconds"`
+	// Idle is set if it has run no kernels lately. It is nil unless the process computes, and the driver can tell.
+	Idle *bool `json:"idle"`
 }
 
 // identity is what jobs and batches have in common.
@@ -104,6 +106,9 @@ type job struct {
 	// Batch is the id of the batch that it is a line of, and Line is like sweep.txt:7.
 	Batch *string `json:"batch"`
 	Line  *string `json:"line"`
+	// Filler is --yield, and Restarts counts how often it has been stopped for another job.
+	Filler   bool `json:"filler"`
+	Restarts int  `json:"restarts"`
 }
 
 type batch struct {
@@ -122,6 +127,8 @@ type running struct {
 	IdleSeconds *float64 `json:"idle_seconds"`
 	// Survivors is nil while the job's command runs.
 	Survivors []int `json:"survivors"`
+	// Yielding is set while a filler stops for another job.
+	Yielding bool `json:"yielding"`
 }
 
 type booking struct {
@@ -159,6 +166,7 @@ func readDocument(ctx context.Context, driver *gpu.Driver, l *ledger.Ledger, sit
 	for _, view := range overview.GPUs {
 		d := describeDevice(view, driver.Sensors(ctx, view.Device.UUID))
 		d.Reserved = site.Reserved.Has(view.Device)
+		d.markIdle(ctx, driver)
 		if d.NeedsReset = report.Known(gpu.ResetCauseOf(view.Err)); view.Err == nil {
 			health := driver.Health(ctx, view.Device)
 			if d.NeedsReset = report.Known(health.Reset); health.Doubt != nil {
@@ -238,6 +246,30 @@ func describeDevice(view selector.GPUView, sensors gpu.Sensors) device {
 	return d
 }
 
+func (p process) computes() bool { return p.Kind == "compute" || p.Kind == "mps-client" }
+
+// markIdle says which of the outsiders have been idle, for as far back as the driver remembers.
+func (d device) markIdle(ctx context.Context, driver *gpu.Driver) {
+	if !slices.ContainsFunc(d.Processes, process.computes) {
+		return
+	}
+	loads, err := driver.ProcessLoads(ctx, *d.UUID)
+	quiet, anyWorks := d.UtilizationPercent != nil && *d.UtilizationPercent == 0, false
+	for pid, load := range loads {
+		// The samples may have the host's PIDs, and an MPS server works for its clients.
+		if _, err := proc.Stat(pid); load > 0 && (err != nil || proc.IsMPSDaemon(pid)) && !slices.ContainsFunc(d.Processes, func(p process) bool { return p.PID == pid && p.computes() }) {
+			quiet, anyWorks = false, false
+			break
+		}
+		anyWorks = anyWorks || load > 0
+	}
+	for i, p := range d.Processes {
+		if p.computes() && (loads[p.PID] > 0 || quiet || err == nil && anyWorks) {
+			d.Processes[i].Idle = new(loads[p.PID] == 0)
+		}
+	}
+}
+
 const sandboxKind = "sandbox"
 
 // isSandbox reports whether an entry stands for every process of a gVisor sandbox.
@@ -291,14 +323,14 @@ func isOwners(uid, pid int, namespace uint64) bool {
 func describeJob(entry ledger.Entry) job {
 	return job{
 		ID: entry.ID, identity: identify(entry.Name, entry.UID, entry.PID, entry.Namespace), Parent: report.Known(entry.Parent), MPS: entry.MPS.Daemon != "",
-		Batch: report.Known(entry.InBatch.ID), Line: report.Known(entry.InBatch.Label),
+		Batch: report.Known(entry.InBatch.ID), Line: report.Known(entry.InBatch.Label), Filler: entry.Filler, Restarts: entry.Restarts,
 	}
 }
 
 func secondsSince(then, now time.Time) float64 { return report.Seconds(max(0, now.Sub(then))) }
 
 func describeRunning(view selector.JobView, driver *gpu.Driver, now time.Time) running {
-	r := running{job: describeJob(view.Entry), RanSeconds: secondsSince(view.Started, now), Devices: []booking{}}
+	r := running{job: describeJob(view.Entry), RanSeconds: secondsSince(view.Started, now), Devices: []booking{}, Yielding: !view.YieldsBy.IsZero()}
 	if len(view.Survivors) == 0 {
 		r.EndsBy = knownTime(view.EndsBy)
 		if !view.IdleSince.IsZero() {

@@ -69,6 +69,10 @@ func (d drawing) jobRow(r running, b *booking) row {
 	if r.Survivors != nil {
 		line.notes = append(line.notes, d.either("its vramrun has gone; ", "")+"kept for "+r.survivorsText())
 	}
+	line.notes = append(line.notes, d.fillerNote(r.job)...)
+	if r.Yielding {
+		line.notes = append(line.notes, d.either("stopping for another job", "stopping"))
+	}
 	if r.IdleSeconds != nil {
 		line.notes = append(line.notes, d.either("idle for ", "idle ")+d.age(*r.IdleSeconds))
 	}
@@ -81,6 +85,17 @@ func (d drawing) jobRow(r running, b *booking) row {
 	}
 	line.notes = append(line.notes, d.commandOf(r.job)...)
 	return line
+}
+
+func (d drawing) fillerNote(j job) []string {
+	switch {
+	case !j.Filler:
+		return nil
+	case j.Restarts == 0:
+		return []string{"filler"}
+	default:
+		return []string{"filler, " + voice.Count(j.Restarts, "restart")}
+	}
 }
 
 // commandOf is a note with the name of a batch's line, whose row shows its place in the file instead.
@@ -121,6 +136,9 @@ func (d drawing) processRow(other process, computeKind string) row {
 	}
 	if kind == "compute" {
 		kind = computeKind
+	}
+	if other.Idle != nil && *other.Idle {
+		kind += ", idle"
 	}
 	if other.AgeSeconds != nil {
 		age = d.age(*other.AgeSeconds)

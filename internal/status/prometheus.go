@@ -75,6 +75,12 @@ func (all *gauges) addDevice(d device) {
 		setKnown(all.get("gpu_memory_booked_bytes", "The sum of the bookings."), gpu, d.BookedBytes, 1)
 		setKnown(all.get("gpu_memory_room_bytes", "What more could be booked."), gpu, d.RoomBytes, 1)
 	}
+	for _, p := range d.Processes {
+		if p.computes() && p.Bytes != nil {
+			held, whose := all.get("outsider_memory_bytes", "Memory that compute programs hold without a booking, by user."), labels(append(id, "user", orEmpty(p.User))...)
+			held.set(whose, held.values[whose]+float64(*p.Bytes))
+		}
+	}
 	setKnown(all.get("gpu_utilization_ratio", "The part of the time in which the GPU worked."), gpu, d.UtilizationPercent, percent)
 	setKnown(all.get("gpu_temperature_celsius", "The GPU's temperature."), gpu, d.Celsius, 1)
 	setKnown(all.get("gpu_fan_speed_ratio", "The fan's speed, where 1 is full."), gpu, d.FanPercent, percent)
@@ -96,6 +102,9 @@ func (all *gauges) addJob(r running, doc document) {
 	all.get("job_info", "A running job. Always 1.").set(labels(append(id,
 		"name", r.Name, "batch", orEmpty(r.Batch), "line", orEmpty(r.Line))...), 1)
 	all.get("job_running_seconds", "How long the job has had its booking.").set(job, r.RanSeconds)
+	if r.Filler {
+		all.get("job_filler_restarts", "How often a filler has been stopped for another job. Other jobs have no series.").set(job, float64(r.Restarts))
+	}
 	setKnown(all.get("job_idle_seconds", "How long the job has done no GPU work, if it is known to be idle."), job, r.IdleSeconds, 1)
 	if r.EndsBy != nil {
 		all.get("job_deadline_timestamp_seconds", "When the job's time limit and grace run out.").set(job, float64(r.EndsBy.Unix()))

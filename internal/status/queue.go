@@ -75,7 +75,7 @@ func (d drawing) waiterRow(place int, w waiting) row {
 		promise, _, _ := strings.Cut(start, ", ") // without the guess
 		r.notes = []string{promise}
 	}
-	r.notes = append(r.notes, d.commandOf(w.job)...)
+	r.notes = slices.Concat(d.fillerNote(w.job), r.notes, d.commandOf(w.job))
 	return r
 }
 
@@ -106,6 +106,8 @@ func (d drawing) need(w waiting) string {
 func (d drawing) reason(w waiting) string {
 	const forServer = "waits for the MPS server, which serves one user at a time"
 	switch {
+	case len(w.view.Displaces) > 0:
+		return d.either("waits for "+voice.Count(len(w.view.Displaces), "filler")+" to stop", "awaits fillers")
 	case w.State == "starting":
 		return "starting"
 	case w.State == "stopped":
