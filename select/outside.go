@@ -60,6 +60,6 @@ func (r *reader) outsideByUser(ctx context.Context) map[int]float64 {
 // isOutOfDate reports whether another waiter has yet to publish what this evaluation has found for it.
 func (e *evaluation) isOutOfDate(id string) bool {
 	d, entry := e.Decisions[id], e.all[id]
-	return d.Status != rule.Stopped && (!slices.Equal(d.OverCap, entry.OverCap) || !slices.Equal(d.Displaces, entry.Displaces) ||
-		entry.View == e.self.View && !entry.Filler && entry.Outside != e.outside[entry.UID])
+	return d.Status != rule.Stopped && (!slices.Equal(d.OverCap, entry.OverCap) ||
+		entry.View == e.self.View && !entry.Filler && (!slices.Equal(d.Displaces, entry.Displaces) || entry.Outside != e.outside[entry.UID]))
 }

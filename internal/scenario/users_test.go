@@ -173,3 +173,29 @@ func TestAFreedGPUGoesToTheUserWhoHoldsLeast(t *testing.T) {
 		t.Errorf("the order is %s", got)
 	}
 }
+
+func TestAUserWithOutsidersGoesAfterOneWithout(t *testing.T) {
+	t.Parallel()
+	m := simtest.New(t, "gpu\ngpu")
+	shareFile(t, m, "order")
+	outsider := begin(t, as(t, m, users[0], "gpujob", "alloc", "70G", "touch", "outside", "await", "done"))
+	m.AwaitFile("outside")
+	jobs := []*background{begin(t, as(t, m, users[2], "vramrun", "gpujob", "touch", "up", "await", "go"))}
+	m.AwaitFile("up")
+	for i, name := range []string{"a", "b"} {
+		jobs = append(jobs, begin(t, as(t, m, users[i], "vramrun", "gpujob", "append", "order", name)))
+		awaitWaiters(t, m, i+1)
+	}
+	simtest.Await(t, "the outsider to count", func() bool {
+		entries, _ := ledger.At(m.LedgerDir).Scan()
+		return slices.ContainsFunc(entries, func(entry ledger.Entry) bool { return entry.Outside > 0 })
+	})
+	m.Touch("go")
+	for _, job := range jobs {
+		job.mustSucceed(t)
+	}
+	m.Touch("done")
+	if outsider.mustSucceed(t); !slices.Equal(linesOf(m, "order"), []string{"b", "a"}) {
+		t.Errorf("the order is %v", linesOf(m, "order"))
+	}
+}

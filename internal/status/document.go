@@ -253,7 +253,8 @@ func (d device) markIdle(ctx context.Context, driver *gpu.Driver) {
 	if !slices.ContainsFunc(d.Processes, process.computes) {
 		return
 	}
-	loads, err := driver.ProcessLoads(ctx, *d.UUID)
+	const shortestIdle = 5 * time.Second          // as for a job
+	loads, _ := driver.ProcessLoads(ctx, *d.UUID) // without them, only a card that is quiet tells
 	quiet, anyWorks := d.UtilizationPercent != nil && *d.UtilizationPercent == 0, false
 	for pid, load := range loads {
 		// The samples may have the host's PIDs, and an MPS server works for its clients.
@@ -264,7 +265,8 @@ func (d device) markIdle(ctx context.Context, driver *gpu.Driver) {
 		anyWorks = anyWorks || load > 0
 	}
 	for i, p := range d.Processes {
-		if p.computes() && (loads[p.PID] > 0 || quiet || err == nil && anyWorks) {
+		starting := p.AgeSeconds != nil && *p.AgeSeconds < shortestIdle.Seconds()
+		if p.computes() && (loads[p.PID] > 0 || (quiet || anyWorks) && !starting) {
 			d.Processes[i].Idle = new(loads[p.PID] == 0)
 		}
 	}

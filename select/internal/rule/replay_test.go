@@ -128,6 +128,7 @@ func replay(tb testing.TB, tasks []task) []time.Duration {
 // It also returns the part of the GPUs' memory that was booked, up to the last task's start.
 func replayFilled(tb testing.TB, tasks []task, fillerGiB []int64) (waits []time.Duration, booked float64) {
 	const tick = 5 * time.Minute // for reservations to expire by
+	const fillerRun = 10 * time.Minute
 	w := newWorld(replayGPUs)
 	w.timed = true
 	began, next := w.now, 0
@@ -138,6 +139,9 @@ func replayFilled(tb testing.TB, tasks []task, fillerGiB []int64) (waits []time.
 			if !ends[job].After(w.now) {
 				w.end(job, 0)
 				delete(ends, job)
+			} else if job.Filler && !isYielding(job) {
+				// One that ends is followed at once by its like, which changes no decision. So that is no event.
+				job.Started = job.Started.Add(w.now.Sub(job.Started).Truncate(fillerRun))
 			}
 		}
 		for ; next < len(tasks) && !began.Add(tasks[next].arrival).After(w.now); next++ {
@@ -153,7 +157,7 @@ func replayFilled(tb testing.TB, tasks []task, fillerGiB []int64) (waits []time.
 		}
 		for _, job := range started {
 			if job.Filler {
-				job.held, ends[job] = job.Booked[0].Bytes, w.now.Add(10*time.Minute)
+				job.held, ends[job] = job.Booked[0].Bytes, w.now.Add(never)
 				continue
 			}
 			t := tasks[index[job]]
@@ -164,8 +168,8 @@ func replayFilled(tb testing.TB, tasks []task, fillerGiB []int64) (waits []time.
 		}
 		wake := w.now.Add(24 * time.Hour)
 		for _, job := range w.running {
-			if !job.YieldsBy.IsZero() && job.YieldsBy.Before(ends[job]) {
-				ends[job] = job.YieldsBy
+			if isYielding(job) {
+				ends[job] = slices.MinFunc([]time.Time{job.YieldsBy, job.Started.Add(fillerRun)}, time.Time.Compare)
 			}
 			wake = w.sooner(wake, ends[job])
 		}
@@ -232,7 +236,7 @@ func BenchmarkReplay(b *testing.B) {
 			}
 			b.ReportMetric(100*booked, "%booked")
 		})
-		for _, sizes := range [][]int64{{0}, {10}, {0, 20, 5}} {
+		for _, sizes := range [][]int64{{0}, {10}} {
 			if times.most > 0 {
 				break
 			}

@@ -208,7 +208,12 @@ func (w *world) end(job *modelJob, linger time.Duration) {
 	job.endedAt, job.freedAt = w.now, w.now.Add(linger)
 	w.running = slices.DeleteFunc(w.running, func(other *modelJob) bool { return other == job })
 	w.ended = append(slices.DeleteFunc(w.ended, func(old *modelJob) bool { return w.now.Sub(old.endedAt) > time.Minute }), job)
+	if job.Filler {
+		return // it is nobody's blocker
+	}
 	after := w.snapshot()
+	before.setFillersAside()
+	after.setFillersAside()
 	for _, waiting := range w.waiting {
 		if blockers, _ := before.blockers(waiting.Waiter); slices.Contains(blockers, job.ID) {
 			_, overtaken := after.blockers(waiting.Waiter)
