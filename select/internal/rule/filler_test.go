@@ -210,7 +210,7 @@ func short(r *ledger.Record) { r.TimeLimit, r.Short = 10*time.Minute, true }
 
 func TestAShortJobUsesKeptRoomOnlyWhileTheStartIsUnknown(t *testing.T) {
 	for holder, want := range map[time.Duration]bool{0: true, time.Minute: false} {
-		w := newTimedWorld(4)
+		w := newWorld(4) // with no promises, which would keep the room too
 		w.arriveWith(limited(holder), alice, 0, 1)
 		w.settle()
 		w.arrive(bob, 0, 4)
