@@ -180,8 +180,8 @@ var misread = map[string]string{
 func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
 	for text, want := range misread {
 		for _, first := range []string{"ok", "a=1"} {
-			if first != "ok" && (strings.HasPrefix(text, "vramrun") || strings.HasSuffix(text, `\`) || want == "not valid UTF-8") {
-				continue // a script's options are known only when it runs, and bash takes a last backslash and any bytes
+			if first != "ok" && (strings.HasPrefix(text, "vramrun") || strings.HasSuffix(text, `\`) || want == "not valid UTF-8" || strings.Contains(want, "like an option")) {
+				continue // a script's options are known only when it runs, bash takes a last backslash and any bytes, and a stray option gets a warning
 			}
 			file := mustRead(t, first+"\n"+text+"\n")
 			if len(file.Problems) == 0 || file.Problems[0].Number != 2 || !strings.Contains(file.Problems[0].Err.Error(), want) {

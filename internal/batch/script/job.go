@@ -58,7 +58,7 @@ func (s *Session) End(j *Job, status int) {
 		for i, job := range failed.unit.step.Jobs {
 			failed.unit.step.Jobs[i].Rescued = job.Rescued || job.Key == failed.ID
 		}
-		s.Host.Record(journal.Record{Event: journal.Acted, Step: new(failed.unit.step)})
+		s.store(failed.unit.step)
 	}
 }
 

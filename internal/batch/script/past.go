@@ -3,6 +3,7 @@ package script
 import (
 	"cmp"
 	"iter"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -66,7 +67,10 @@ func newPast(o Options) *past {
 			e = &pastStep{stored: true, next: before.next}
 			before.next, p.steps[record.Step.Key] = e, e
 		}
-		e.Step = *record.Step
+		e.Step, e.Files = *record.Step, slices.Clone(record.Step.Files)
+		for i, file := range e.Files {
+			e.Files[i].Path, _ = filepath.Abs(file.Path) // Open fails without a working directory
+		}
 		p.noteVersions(e.Step)
 		for _, file := range e.Files {
 			p.read.add(e.Key + file.Path + file.Before)

@@ -197,8 +197,19 @@ func (s *Session) record(u *unit) {
 	}
 	s.past.noteVersions(step)
 	if !s.Preview {
-		s.Host.Record(journal.Record{Event: journal.Acted, Step: &step})
+		s.store(step)
 	}
+}
+
+// store names the files under the batch's directory from there, so that it can be moved.
+func (s *Session) store(step journal.Step) {
+	step.Files = slices.Clone(step.Files)
+	for i, file := range step.Files {
+		if name, err := filepath.Rel(s.dir, file.Path); err == nil && filepath.IsLocal(name) {
+			step.Files[i].Path = name
+		}
+	}
+	s.Host.Record(journal.Record{Event: journal.Acted, Step: &step})
 }
 
 // value keeps the first value of a variable, or gives it back.
