@@ -250,3 +250,27 @@ func BenchmarkReplay(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkFillers averages over many short workloads, since one job that starts a moment later can halve or double a single replay's mean.
+func BenchmarkFillers(b *testing.B) {
+	const workloads = 40
+	var unfilled float64
+	for _, sizes := range [][]int64{nil, {0}, {10}} {
+		b.Run(fmt.Sprint("GiB", sizes), func(b *testing.B) {
+			var wait, booked float64
+			for seed := range uint64(workloads) {
+				tasks := atLoad(syntheticWorkload(seed+1, 400), *workloadLoad)
+				waits, part := replayFilled(b, tasks, sizes)
+				mean, _, _, _ := summary(tasks, waits)
+				wait, booked = wait+mean/workloads, booked+part/workloads
+			}
+			b.ReportMetric(wait, "mean")
+			b.ReportMetric(100*booked, "%booked")
+			if sizes == nil {
+				unfilled = wait
+			} else if unfilled > 0 {
+				b.ReportMetric(wait/unfilled, "x-unfilled")
+			}
+		})
+	}
+}
