@@ -48,7 +48,7 @@ func (b *batch) ended(l *line, record journal.Record) (again bool) {
 	b.record(l, record)
 	if record.Status == journal.Failed {
 		l.failures++
-		again = l.failures <= b.options.Batch.Retries && !b.closed() && (l.job == nil || !l.job.Once) && !l.dropped
+		again = l.failures <= b.options.Batch.Retries && !b.closed() && !l.isOnce() && !l.dropped
 	}
 	b.progress.end(l, again)
 	b.sayEnd(l, again)

@@ -51,7 +51,7 @@ type attempt struct {
 	// size is what it has been measured at so far.
 	size link.Size
 	// These are set once it has shared a GPU under a guess, and once a guess there has been outgrown.
-	besideGuess, besideOutgrown bool
+	shared, besideOutgrown bool
 	// recalled is set once it has been dismissed because its guess or avoid, or an earlier line's, has changed.
 	recalled bool
 
@@ -190,6 +190,9 @@ func (b *batch) attemptEnvironment(a *attempt) launch.Env {
 		return choreEnvironment(b.env.Assign(l.Variables), b.command(l, a.log), b.options.Grace)
 	}
 	env := b.environment(a.line, a.log).With(link.SocketVariable, strconv.Itoa(os.Getpid())).With(link.AvoidVariable, strings.Join(a.avoid, " "))
+	if a.line.restarts > 0 {
+		env = env.With(link.RestartsVariable, fmt.Sprint(a.line.restarts))
+	}
 	if a.guess > 0 {
 		env = env.With(link.PeakVariable, fmt.Sprint(a.guess))
 	}

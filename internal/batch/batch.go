@@ -72,7 +72,8 @@ type batch struct {
 	isScript bool
 	// script is nil for a list, and for --status.
 	script *bash
-	// lessons are by program.
+	// lessons are by program, and outgrown has the highest peak of the lines that were given too little.
+	outgrown   map[outgrowth]int64
 	lessons    map[string]*lesson
 	gate       gate
 	chores     chores
@@ -99,7 +100,7 @@ type batch struct {
 // Run carries out --batch, whose mistakes so far are in usage, and returns the status to exit with.
 // The caller is nil unless it is detached.
 func Run(caller *detach.Caller, options cli.Options, usage error, v *voice.Voice) launch.Status {
-	b := &batch{options: options, voice: v, began: time.Now(), id: ledger.NewID(), caller: caller, lessons: map[string]*lesson{}}
+	b := &batch{options: options, voice: v, began: time.Now(), id: ledger.NewID(), caller: caller, lessons: map[string]*lesson{}, outgrown: map[outgrowth]int64{}}
 	if caller != nil {
 		b.id = caller.ID
 	}

@@ -64,7 +64,7 @@ func kindOf(spec job.Spec, request selector.Request) (k kind, size int64) {
 	k = kind{
 		model: request.Model, ledgerDir: spec.LedgerDir, gpus: request.Count,
 		exclusive: request.Exclusive, byIndex: request.ByIndex, mps: spec.MPS, defaultDevices: request.Rules.DefaultDevices,
-		fastestFirst: request.FastestFirst, asked: fmt.Sprint(request.Names, request.AtMost, request.Takes),
+		fastestFirst: request.FastestFirst, asked: fmt.Sprint(request.Names, request.AtMost, request.Takes, request.Filler),
 	}
 	if k.pooled = request.Visible != nil; k.pooled {
 		k.visible = *request.Visible

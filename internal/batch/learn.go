@@ -57,11 +57,19 @@ func (s *lesson) expected(size link.Size) int64 {
 
 func scale(bytes int64, factor float64) int64 { return int64(float64(bytes) * factor) }
 
-// recallSize learns from a line that has succeeded in an earlier run.
+// recallSize learns from a line's attempt in an earlier run.
 func (b *batch) recallSize(l *line) {
-	if peak := highestPeak(l.last.Job); peak > 0 && l.last.InFull {
-		s := b.lessonOf(l)
+	peak := highestPeak(l.last.Job)
+	if peak == 0 {
+		return
+	}
+	s, device := b.lessonOf(l), l.last.Job.Devices[0]
+	if l.last.InFull {
 		s.peak, s.start, s.finished, s.total = max(s.peak, peak), max(s.start, peak), s.finished+1, s.total+peak
+	}
+	if !l.request.auto && !device.Whole && isOver(peak, device.BookedBytes) {
+		key := outgrowth{s, cmp.Or(l.request.mem, units.Size{Bytes: device.BookedBytes})}
+		b.outgrown[key] = max(b.outgrown[key], peak)
 	}
 }
 
@@ -86,7 +94,7 @@ func (r *local) learn(a *attempt, message link.Message) {
 
 // guesses reports whether the batch is to size the line: it is under -m auto, and has no history of its own.
 func (r *local) guesses(l *line) bool {
-	return l.request.auto && !l.request.exclusive && !l.takesWhole && l.regrown == nil && len(l.request.pool) > 0 && r.ownPeak(l) == 0
+	return l.request.auto && !l.request.exclusive && !l.takesWhole && !l.isOnce() && l.regrown == nil && len(l.request.pool) > 0 && r.ownPeak(l) == 0
 }
 
 // guessFor is the peak to expect of a line that has yet to start, or 0 for a whole GPU.
@@ -130,7 +138,7 @@ func (r *local) size(a *attempt) {
 		r.voice.Say("-m auto: a %s takes a whole GPU until one of its program has been measured", r.noun())
 	case a.guess > l.lesson.said && l.least == 0:
 		l.lesson.said = a.guess
-		r.voice.Say("-m auto: line %s and those like it now book %s, from a measured peak of %s", l.id(), units.Bytes(history.Booking(a.guess)), units.Bytes(l.lesson.peak))
+		r.voice.Say("-m auto: line %s and those like it now book %s, from the sizes measured so far", l.id(), units.Bytes(history.Booking(a.guess)))
 	}
 }
 

@@ -38,6 +38,8 @@ type line struct {
 	followed int64
 	// lesson is nil until it has been needed.
 	lesson *lesson
+	// restarts counts how often it has been stopped as a filler.
+	restarts int
 	// misjudged counts its failures that were put down to a guess. After them its guess is no less than least, or it takes a GPU whole.
 	misjudged  int
 	least      int64
@@ -109,6 +111,9 @@ func (l *line) programs() string {
 	}
 	return strings.Join(slices.Compact(programs), "\n")
 }
+
+// isOnce is true of a script's job whose input can't be read again.
+func (l *line) isOnce() bool { return l.job != nil && l.job.Once }
 
 func (l *line) status() journal.Status {
 	if l.now != "" {

@@ -40,8 +40,6 @@ type local struct {
 	// live are the attempts that have a process, in order of launch.
 	live []*attempt
 
-	// outgrown has the highest peak of the lines that were given too little.
-	outgrown map[outgrowth]int64
 	// saidWhole is set once the batch has said that unmeasured lines take whole GPUs.
 	saidWhole bool
 	gpus      gpuRecords
@@ -66,7 +64,7 @@ func newLocal(b *batch) (runner, error) {
 		b.voice.Say("%v, so nothing tells whether the jobs would fit", err)
 	}
 	c := checker{dryRun: b.options.DryRun, driver: driver, absent: err, silence: voice.New(os.Stderr, voice.Quiet), known: map[kind]*answers{}}
-	r := &local{batch: b, checker: c, gpus: gpuRecords{}, outgrown: map[outgrowth]int64{}}
+	r := &local{batch: b, checker: c, gpus: gpuRecords{}}
 	r.queue = queue{groups: map[needs]*group{}, capacities: c.capacities(), serial: b.options.Batch.Jobs == 1}
 	r.probes, r.endProbes = context.WithCancel(context.Background())
 	return r, nil
@@ -316,6 +314,12 @@ func (r *local) settle(a *attempt) {
 		r.ended(l, end.Stopped(false))
 	case a.dismissed && !a.began, a.stopped && !a.ran:
 		r.withdraw(a)
+	case a.stage == link.Ended && a.job.Outcome == report.Yielded && (l.job == nil || !l.job.Once):
+		l.restarts++
+		r.takeBack(l, a.before)
+		r.stopOrphans(a)
+		r.sayEvent("line %s has made way for another job, and will run again", l.id())
+		r.queue.add(l)
 	case fault != nil:
 		r.withdraw(a)
 		r.holdBack(l, fault)

@@ -1,22 +1,18 @@
 package batch
 
 import (
-	"bytes"
 	"cmp"
-	"io"
-	"os"
-	"strings"
+	"slices"
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/link"
 	"vramrun/internal/report"
-	"vramrun/internal/units"
 )
 
 // A guess is vramrun's risk: a line that may have failed of one runs again with more, and has used no retry.
 
 const (
-	// moreFactor is how much more it gets at first. If it fails again it gets a GPU whole, which no guess can spoil.
+	// moreFactor is how much more it gets after a guess was outgrown. Otherwise it gets a GPU whole, which no guess can spoil.
 	moreFactor = 1.5
 	// mostMisjudged is for a line that has its own size, and only its neighbours to blame.
 	mostMisjudged = 3
@@ -30,13 +26,15 @@ func (a *attempt) booked() int64 {
 	return a.job.Devices[0].BookedBytes
 }
 
-// isOverBooked allows for the drift of the driver's own use.
-func (a *attempt) isOverBooked() bool { return a.booked() > 0 && a.size.Peak > scale(a.booked(), 1.01) }
+// isOver allows for the drift of the driver's own use.
+func isOver(peak, booked int64) bool { return booked > 0 && peak > scale(booked, 1.01) }
+
+func (a *attempt) isOverBooked() bool { return isOver(a.size.Peak, a.booked()) }
 
 // neighbours are the running attempts that share a GPU with it.
 func (r *local) neighbours(a *attempt) (others []*attempt) {
 	for _, other := range r.live {
-		if other != a && other.began && overlap(uuidsOf(a.job), uuidsOf(other.job)) {
+		if other != a && other.stage != link.Ended && other.began && overlap(uuidsOf(a.job), uuidsOf(other.job)) {
 			others = append(others, other)
 		}
 	}
@@ -47,7 +45,7 @@ func (r *local) neighbours(a *attempt) (others []*attempt) {
 func (r *local) noteSharing(a *attempt) {
 	for _, other := range r.neighbours(a) {
 		if a.guessed || other.guessed {
-			a.besideGuess, other.besideGuess = true, true
+			a.shared, other.shared = true, true
 			r.noteOutgrown(other)
 		}
 	}
@@ -61,47 +59,43 @@ func (r *local) noteOutgrown(a *attempt) {
 	}
 }
 
-// isMisjudged reports whether the attempt may have failed for lack of the memory that a guess gave to others.
+// isMisjudged reports whether the attempt may have failed for lack of memory that a guess has kept from it.
+// One large allocation that is refused shows in no sample, so a guessed line is in doubt unless it has had the largest GPU to itself.
 func (r *local) isMisjudged(a *attempt, end journal.Record) bool {
-	if end.Status != journal.Failed || !a.besideGuess || a.stage != link.Ended || a.line.misjudged >= mostMisjudged || a.line.job != nil && a.line.job.Once {
+	if end.Status != journal.Failed || a.stage != link.Ended || len(a.job.Devices) == 0 || a.line.misjudged >= mostMisjudged || a.line.isOnce() {
 		return false
 	}
-	// One large allocation that is refused shows in no sample.
-	return a.job.Outcome == report.Finished && (a.besideOutgrown || r.mayHaveRunOut(a)) || a.job.Outcome == report.Found && a.besideOutgrown
-}
-
-// mayHaveRunOut reads the end of the log, unless the command's errors have gone elsewhere.
-func (r *local) mayHaveRunOut(a *attempt) bool {
-	if text := a.line.Text; strings.Contains(text, "2>") || strings.Contains(text, "&>") || strings.Contains(text, "|&") || strings.Contains(strings.Join(a.line.Setup, ""), " 2>") {
-		return true
-	}
-	file, err := os.Open(r.logs.path(a.log))
-	if err != nil {
-		return true
-	}
-	defer file.Close()
-	const tail = 64 << 10
-	size, _ := file.Seek(0, io.SeekEnd) // then the beginning is read
-	content, _ := io.ReadAll(io.NewSectionReader(file, max(0, size-tail), tail))
-	for _, words := range []string{"out of memory", "outofmemory", "resource_exhausted", "resourceexhausted", "alloc_failed", "memoryallocation"} {
-		if bytes.Contains(bytes.ToLower(content), []byte(words)) {
-			return true
-		}
-	}
-	return false
+	usable := a.job.Devices[0].UsableBytes
+	hadLess := a.shared || usable != nil && *usable < slices.Max(append(r.queue.capacities, 0))
+	return a.job.Outcome == report.Finished && a.guessed && hadLess || a.besideOutgrown && a.shared && (a.job.Outcome == report.Finished || a.job.Outcome == report.Found)
 }
 
 // giveMore queues a misjudged line again.
 func (r *local) giveMore(a *attempt) {
-	l, more := a.line, "as it was"
-	if l.misjudged++; a.guessed && l.misjudged == 1 {
-		l.least = scale(max(a.size.Peak, cmp.Or(a.booked(), a.guess), r.lessonOf(l).peak), moreFactor)
-		more = "with more"
+	l, more := a.line, ""
+	if l.misjudged++; a.guessed && a.besideOutgrown && a.shared && l.least == 0 {
+		l.least, more = scale(max(a.size.Peak, cmp.Or(a.booked(), a.guess), r.lessonOf(l).peak), moreFactor), " with more"
 	} else if a.guessed {
-		l.takesWhole, more = true, "on a whole GPU"
+		r.giveLargest(l)
+		more = " on a whole GPU"
 	}
 	r.takeBack(l, a.before)
 	r.stopOrphans(a)
-	r.voice.Say("line %s failed at %s, beside a size that was a guess, so it will run again %s; see %s", l.id(), units.Bytes(a.size.Peak), more, r.logs.path(a.log))
+	r.voice.Say("line %s failed under a guess of -m auto's, so it will run again%s; see %s", l.id(), more, r.logs.path(a.log))
 	r.queue.add(l)
+}
+
+// giveLargest books the largest GPU that the line may have, or else its limit.
+func (r *local) giveLargest(l *line) {
+	l.takesWhole = true
+	spec, err := r.spec(l)
+	if err != nil {
+		return
+	}
+	ceiling, _ := spec.Ceiling() // the batch has warned of a lost one
+	for _, capacity := range slices.Backward(slices.Sorted(slices.Values(r.queue.capacities))) {
+		if r.tryBooking(l, min(capacity, cmp.Or(ceiling.Bytes, capacity)), ceiling) {
+			return
+		}
+	}
 }

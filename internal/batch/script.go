@@ -221,9 +221,8 @@ func (s *bash) Add(j *script.Job) {
 	if !s.options.DryRun {
 		s.Record(journal.Record{Event: journal.Arise, Lines: []journal.Listed{l.listed()}})
 	}
-	switch {
+	switch s.recallSize(l); {
 	case j.Earlier:
-		s.recallSize(l)
 		s.progress.end(l, false)
 		return
 	case s.options.DryRun:

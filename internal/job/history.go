@@ -87,7 +87,8 @@ func remember(r Result) error {
 	// A moment's run is not worth a file for its time alone.
 	const shortestTimed = 500 * time.Millisecond
 	run := history.Run{Ended: time.Now(), PeakBytes: r.highestPeak(), Complete: r.MeasuredInFull()}
-	if run.Complete || r.succeeded() && r.Ran >= shortestTimed && len(r.Booking.Shares) > 0 {
+	// A filler that has been restarted may have gone on from a checkpoint.
+	if r.Spec.Restarts == 0 && (run.Complete || r.succeeded() && r.Ran >= shortestTimed && len(r.Booking.Shares) > 0) {
 		run.RanSeconds = report.Seconds(r.Ran)
 	}
 	if run.PeakBytes == 0 && run.RanSeconds == 0 {
