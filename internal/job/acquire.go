@@ -148,6 +148,7 @@ func (r runner) selectGPUs(ctx context.Context, spec Spec,
 		defer cancel(nil)
 		giveUp := time.AfterFunc(spec.Wait+driverAllowance, func() { cancel(errDriverWait) })
 		defer giveUp.Stop()
+		ctx = plannedEnd{ctx, began.Add(spec.Wait + driverAllowance)}
 		onDisplacing = func() { giveUp.Reset(spec.Wait - time.Since(began) + driverAllowance + selector.LongestDisplacing) }
 	}
 	slow := time.AfterFunc(slowDriver, func() { r.voice.Say("waiting for the NVIDIA driver to start") })
@@ -218,3 +219,11 @@ func (r runner) release(booking Booking, peaks map[string]int64) {
 	r.keeperIsAwake() // once it answers, it has let go of the entry, which can then be swept
 	booking.Release(peaks)
 }
+
+// plannedEnd has a deadline that a filler's grace may put off. The driver shortens its time-outs by it, so that a hung GPU leaves time for the others.
+type plannedEnd struct {
+	context.Context
+	at time.Time
+}
+
+func (p plannedEnd) Deadline() (time.Time, bool) { return p.at, true }

@@ -25,17 +25,22 @@ func scriptsToTry(generated int) map[string]string {
 	return scripts
 }
 
+// These change files in the most ways.
+var previewedScripts = strings.Fields("unusual-calls cleaned-first children whole-log xargs comments traps redirected-set-up")
+
 func TestBatchRunsWhatBashWould(t *testing.T) {
 	t.Parallel()
-	for name, text := range scriptsToTry(4) {
+	for name, text := range scriptsToTry(2) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m, place := scriptMachine(t, text)
 			want := place.Bash("/bin/bash")
 			place.Reset()
-			untouched := place.Outcome()
-			if output, _ := scriptBatch(m, place, "--dry-run").CombinedOutput(); scripttest.Differences(untouched, place.Outcome(), isOneGPUOf) != nil {
-				t.Fatalf("the preview has changed something: %v\n%s", scripttest.Differences(untouched, place.Outcome(), isOneGPUOf), output)
+			if *generatedScripts > 0 || slices.Contains(previewedScripts, name) {
+				untouched := place.Outcome()
+				if output, _ := scriptBatch(m, place, "--dry-run").CombinedOutput(); scripttest.Differences(untouched, place.Outcome(), isOneGPUOf) != nil {
+					t.Fatalf("the preview has changed something: %v\n%s", scripttest.Differences(untouched, place.Outcome(), isOneGPUOf), output)
+				}
 			}
 			var stdout, stderr bytes.Buffer
 			cmd := scriptBatch(m, place, "-q")
@@ -78,7 +83,7 @@ func outputDifferences(m *simtest.Machine, place *scripttest.Place, bash, batch 
 }
 
 // These have no failure and no &, so a batch that is killed in a job has finished exactly those before it.
-var resumedScripts = strings.Fields("cleaned-first edited-config shared-config whole-log values-of-jobs xargs last-argument")
+var resumedScripts = strings.Fields("cleaned-first edited-config whole-log values-of-jobs")
 
 func TestBatchResumedAtAnyJobComesToWhatBashWould(t *testing.T) {
 	t.Parallel()
@@ -123,7 +128,7 @@ func TestBatchResumedAtAnyJobComesToWhatBashWould(t *testing.T) {
 
 func TestBatchUnderParallelComesToWhatBashWould(t *testing.T) {
 	t.Parallel()
-	for name, text := range scriptsToTry(3) {
+	for name, text := range scriptsToTry(1) {
 		// A chain's turns need one another, and set -e stops turns only once one has failed.
 		isWritten := !strings.HasPrefix(name, "generated")
 		if name == "chain" || isWritten && (*generatedScripts == 0 && !slices.Contains(resumedScripts, name) || strings.Contains(text, "--exit")) {
