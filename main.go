@@ -17,6 +17,7 @@ import (
 	"vramrun/internal/cancel"
 	"vramrun/internal/cli"
 	"vramrun/internal/cli/completion"
+	"vramrun/internal/container"
 	"vramrun/internal/detach"
 	"vramrun/internal/job"
 	"vramrun/internal/lookback"
@@ -38,6 +39,10 @@ func main() {
 	if len(os.Args) > 1 && os.Args[1] == script.Flag {
 		launch.Decline()
 		launch.Exit(script.Hook(os.Args[2:]))
+	}
+	if len(os.Args) > 1 && os.Args[1] == container.Flag {
+		launch.Decline()
+		launch.Exit(container.Exec(os.Args[2:]))
 	}
 	if link.IsLine() && link.IsJob() || !link.IsLine() && cli.RunsCommand(os.Args[1:]) {
 		launch.Attach()

@@ -45,7 +45,7 @@ func (s *Sampler) inspectTree() {
 	}
 	members := s.tree.Members()
 	if !s.listed() {
-		s.containerClient = findContainerClient(members)
+		s.containerClient = HiddenClient(members, s.label)
 		s.unlistedUser = (anyUnresolved || slices.ContainsFunc(s.gpus, (*gpuState).serverGrew)) &&
 			slices.ContainsFunc(members, func(m proc.Info) bool { return proc.UsesGPU(m.PID) })
 		s.unlistedOpener = slices.ContainsFunc(s.gpus, func(w *gpuState) bool { return Sandboxed(w.processes) || w.unlisted.grown >= leastRealUse }) &&
@@ -105,8 +105,9 @@ func (s *Sampler) doubt(sample Sample) *Doubt {
 	}
 	if s.containerClient != "" && !s.listed() {
 		return &Doubt{
-			Certain: true, Cause: fmt.Sprintf("`%s` does its work outside the command's process tree", s.containerClient),
-			Remedy: "run vramrun inside the container, with the ledger's directory mounted; the booking holds either way",
+			Certain: true, Client: s.containerClient,
+			Cause:  fmt.Sprintf("`%s` does its work in a container that vramrun neither places on the booked GPUs, measures nor stops", s.containerClient),
+			Remedy: "make the client the command itself, as in `vramrun -m 20G docker run --gpus all IMAGE`, or run vramrun inside the container",
 		}
 	}
 	return nil
@@ -189,16 +190,21 @@ var containerClients = map[string][]string{
 	"podman-remote":  {"run", "exec", "start"},
 }
 
-func findContainerClient(members []proc.Info) string {
+// HiddenClient names a member that has a daemon do the work, unless the job's label is among its arguments.
+func HiddenClient(members []proc.Info, label string) string {
 	for _, member := range members {
 		verbs := containerClients[member.Name]
 		if verbs == nil {
 			continue
 		}
-		for _, arg := range proc.Args(member.PID) {
-			if slices.Contains(verbs, arg) {
-				return member.Name + " " + arg
-			}
+		args := proc.Args(member.PID)
+		verb := slices.IndexFunc(args, func(arg string) bool { return slices.Contains(verbs, arg) })
+		switch {
+		case verb < 0 || label != "" && slices.Contains(args, label):
+		case member.Name == "docker" && slices.Contains(args[:verb], "compose"):
+			return "docker compose " + args[verb]
+		default:
+			return member.Name + " " + args[verb]
 		}
 	}
 	return ""

@@ -46,6 +46,8 @@ type Job struct {
 	Grants []Share
 	// Visible and Order are the CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER that the command was given.
 	Visible, Order string
+	// Label is the argument that marks the client of a container that is the job's.
+	Label string
 	// IdleAfter is how long memory may be held with no GPU work, or a job that holds none may do nothing.
 	IdleAfter time.Duration
 	// Interval is the chosen time between samples, or 0.

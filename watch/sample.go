@@ -100,6 +100,8 @@ type Doubt struct {
 	Lasting time.Duration
 	// Partial is set if what the driver lists for the job is still checked.
 	Partial bool
+	// Client names the container's client that it is about, if any.
+	Client string
 }
 
 // Held is the job's memory on the GPU. What an ended process is about to give

@@ -71,6 +71,9 @@ type Sampler struct {
 	began time.Time
 	// opened is set once the job is seen to have opened a GPU, and ended if none of its processes is left.
 	opened, ended bool
+	// label marks the clients of the containers that the tree adopts, and adoptions is its count of those.
+	label     string
+	adoptions int
 	treeState
 	quiet quietClock
 	// orphans are as of orphansAt. namedKeepers are the PIDs of those that have been given as keeping abandoned memory.
@@ -81,7 +84,7 @@ type Sampler struct {
 
 // NewSampler is called just before the command starts, and notes who is on its GPUs already.
 func NewSampler(ctx context.Context, driver Driver, devices []gpu.Device, job Job, tree *proc.Tree) *Sampler {
-	s := &Sampler{driver: driver, began: time.Now(), budgets: newBudgets(float64(len(job.Grants)))}
+	s := &Sampler{driver: driver, began: time.Now(), label: job.Label, budgets: newBudgets(float64(len(job.Grants)))}
 	s.quiet = quietClock{job: job, members: tree.Members}
 	s.attributor = attributor{tree: tree, inHostNamespace: proc.InHostNamespace(), procVisible: proc.Visible(), pids: map[int]*listedPID{}}
 	for _, share := range job.Grants {
@@ -141,6 +144,7 @@ func (s *Sampler) Sample(ctx context.Context, at time.Duration) Sample {
 	s.budgets.otherLists.fill(at, costs.List)
 	s.budgets.confirmLists.fill(at, costs.List)
 
+	s.noticeGuests()
 	survey := at >= s.nextSurvey
 	own, others := s.split()
 	if survey && !s.listed() {
@@ -164,6 +168,25 @@ func (s *Sampler) Sample(ctx context.Context, at time.Duration) Sample {
 	}
 	s.hurried = false
 	return s.assemble(at)
+}
+
+// noticeGuests looks again at the listed processes when the tree has adopted a container, since they may have passed for strangers.
+func (s *Sampler) noticeGuests() {
+	adoptions := s.tree.Adoptions()
+	if adoptions == s.adoptions {
+		return
+	}
+	s.adoptions = adoptions
+	for pid, seen := range s.pids {
+		if _, member := s.tree.Contains(pid); member && seen.owner != ours {
+			seen.unsure = true
+			for _, w := range s.gpus {
+				if hasPID(w.processes, pid) || hasPID(w.extra.strangers, pid) {
+					w.recheck, w.usedAtList, w.extra = true, 0, extraLists{} // so that it is listed again, granted or not
+				}
+			}
+		}
+	}
 }
 
 // split separates the GPUs that the job was given or is seen on from the others.

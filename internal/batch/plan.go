@@ -202,6 +202,7 @@ func (b *batch) requestOf(l *line) *request {
 		driverTimeout: spec.DriverTimeout, ledgerDir: spec.LedgerDir, mps: spec.MPS, limited: !ceiling.IsZero(), unlimited: unlimited,
 	}
 	r.pool, r.unfit = b.runner.check(spec)
+	r.unfit = cmp.Or(spec.Mistake(), r.unfit)
 	return r
 }
 

@@ -11,7 +11,7 @@ import (
 var layers = [][]string{
 	{"units", "launcher"},
 	{"launch", "proc", "fileutil", "voice"},
-	{"gpu", "ledger", "history", "report", "usage"},
+	{"gpu", "ledger", "history", "report", "usage", "container"},
 	{"select", "watch", "guard", "mps", "notify", "detach"},
 	{"cli", "stop", "baseline"},
 	{"job"},

@@ -52,13 +52,14 @@ func (r runner) start(spec Spec, booking Booking) (*execution, error) {
 		r.voice.Say("%s", openingLine(spec, booking))
 		e.monitor = r.newMonitor(spec, booking, env, enforcer, e.stopper)
 	}
+	command := r.placed(spec, booking, env)
 	e.shareLock()
 	r.voice.Flush()
 
 	e.result.Began = time.Now()
 	e.will.begin(e.result, env)
 	var err error
-	if e.command, err = r.keeper.Start(spec.command(env), spec.Time, spec.Grace); err != nil {
+	if e.command, err = r.keeper.Start(command, spec.Time, spec.Grace); err != nil {
 		enforcer.close()
 		if errors.Is(err, syscall.EINTR) {
 			err = interruption{signal: <-r.keeper.Interrupted()}
@@ -88,12 +89,14 @@ func (e *execution) await(ctx context.Context) Result {
 		go e.yieldWhenNeeded(spec, booking)
 	}
 	go e.keepBooked(booking)
+	go stopper.containers.Follow(e.over)
 	time.AfterFunc(reserveDelay, launch.ReserveThreads)
 
 	result := e.result
 	result.Outcome, result.Status = report.Finished, command.Status()
 	result.Ran, result.signalled, result.killed = time.Since(result.Began), command.Signalled(), e.keeper.Gone()
 	awaitTimer()
+	stopper.lookAtContainers()
 	result.ToldToStop = command.AskedToStop() || stopper.caughtCommand.Load()
 	if result.killed {
 		if e.monitor != nil {
@@ -129,7 +132,7 @@ func (e *execution) await(ctx context.Context) Result {
 	if len(booking.Shares) > 0 {
 		e.voice.Say("%s", closingLine(result))
 	}
-	if why != "" {
+	if why = stopper.unlessRunningOn(result, why); why != "" {
 		e.voice.Announce("%s", why)
 	}
 	return result

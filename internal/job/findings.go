@@ -45,7 +45,10 @@ func (r runner) respond(soFar Result, finding watch.Finding, s *stopper, mayStop
 	return soFar.findings
 }
 
-func (m *monitor) reaps() bool { return m.spec.Reap || m.spec.ResponseTo(watch.Leak) == cli.Stop }
+// reaps is false for a container, whose engine can stop only the whole of it.
+func (m *monitor) reaps() bool {
+	return (m.spec.Reap || m.spec.ResponseTo(watch.Leak) == cli.Stop) && m.stopper.containers.Running() == nil
+}
 
 // checkAbandoned names, and if asked reaps, the workers that keep an ended process's memory while the job goes on.
 func (m *monitor) checkAbandoned(at time.Duration) {

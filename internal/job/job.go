@@ -165,6 +165,9 @@ func (r runner) check(ctx context.Context, spec Spec, usage error, more ...error
 func (r runner) book(ctx context.Context, spec Spec) (result Result, err error) {
 	result.Spec = spec.withHistory(r.voice)
 	spec.gate.sayNote(r.voice)
+	if err = r.checkEngine(ctx, &result.Spec); err != nil {
+		return result, err
+	}
 	for {
 		if result.Booking, err = r.acquire(ctx, result.Spec); err != nil || spec.DryRun {
 			return result, err

@@ -46,6 +46,8 @@ type monitor struct {
 	doubted, resting bool
 	// refusedOn are the GPUs for which a refusal has been told.
 	refusedOn []string
+	// strangers are those of the last sample, for a job with containers.
+	strangers []int
 	// ended is set once the command has.
 	ended bool
 	// checked is when ownDoubt last looked for a shortage.
@@ -54,7 +56,7 @@ type monitor struct {
 
 // newMonitor is called just before the command starts.
 func (r runner) newMonitor(spec Spec, booking Booking, env launch.Env, e enforcer, s *stopper) *monitor {
-	job := watch.Job{IdleAfter: spec.IdleAfter, Interval: spec.Interval, Visible: env.Get(visibleVariable), Order: env.Get("CUDA_DEVICE_ORDER")}
+	job := watch.Job{IdleAfter: spec.IdleAfter, Interval: spec.Interval, Visible: env.Get(visibleVariable), Order: env.Get("CUDA_DEVICE_ORDER"), Label: s.label}
 	for _, share := range booking.Shares {
 		job.Grants = append(job.Grants, watch.Share{
 			Device: share.Device, Memory: share.Memory, Processes: share.Processes, Booked: share.Booked, Limit: booking.ceilingOn(share),
@@ -130,9 +132,12 @@ func (m *monitor) interval() time.Duration {
 }
 
 func (m *monitor) sample(ctx context.Context, requested bool) {
-	sample := m.measure(ctx, requested)
+	sample := m.measureWithContainers(ctx, requested)
 	if ctx.Err() == nil {
-		sample.Doubt = cmp.Or(m.ownDoubt(), sample.Doubt)
+		sample.Doubt = cmp.Or(m.ownDoubt(), m.stopper.containerDoubt(false), sample.Doubt)
+		if sample.Doubt != nil && sample.Doubt.Client != "" {
+			m.stopper.hiddenClient.Store(&sample.Doubt.Client)
+		}
 		m.sampled = !sample.Stale()
 		m.digest(sample)
 	}
@@ -252,6 +257,10 @@ func (m *monitor) finish(ctx context.Context, ran time.Duration, status launch.S
 	m.stopper.wait(ctx)
 	m.noteRefusals()
 	m.noteOwnDoubt()
+	// A client that exits with 125 has started no container, and nor may one that was stopped.
+	if doubt := m.stopper.containerDoubt(status.Code != ExitError && m.stopper.cause() == stopCause{}); doubt != nil {
+		m.detect(watch.Sample{At: m.age(), Doubt: doubt})
+	}
 	for _, detector := range m.detectors {
 		m.survive("a check", func() { m.note(detector.Finish(ran)...) })
 	}
@@ -261,7 +270,9 @@ func (m *monitor) finish(ctx context.Context, ran time.Duration, status launch.S
 	if failedOnItsOwn(status) && m.stopper.cause() == (stopCause{}) {
 		m.survive("a check", func() { m.checkCrowding(look) })
 	}
-	m.survive("the check for leaks", func() { m.checkLeaks(ctx) })
+	if !m.stopper.containers.MayRun() { // one that runs on is still the job
+		m.survive("the check for leaks", func() { m.checkLeaks(ctx) })
+	}
 	m.noteOwnDoubt()
 	return m.measures
 }

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"os"
 	"strings"
 	"time"
@@ -34,7 +35,8 @@ type Spec struct {
 	// gate is nil without --baseline.
 	gate *gate
 	// wants is what the command's words ask for, less what the options override.
-	wants launcher.Wants
+	wants      launcher.Wants
+	containers containers
 }
 
 // resolve fails if the command can't be run. The Spec is then still good for a report.
@@ -52,7 +54,7 @@ func resolve(id string, options cli.Options, g *gate) (Spec, error) {
 	spec.Path, err = launch.Resolve(options.Command[0], env)
 	switch name := options.Command[0]; {
 	case err == nil:
-		err = spec.checkMultiplexer()
+		err = cmp.Or(spec.checkMultiplexer(), spec.Mistake())
 	case strings.HasPrefix(name, "-"):
 		err = voice.WithHint(err, "vramrun's options go before any NAME=VALUE and the command")
 	case strings.ContainsAny(name, " \t"):

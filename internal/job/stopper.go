@@ -6,9 +6,11 @@ import (
 	"syscall"
 	"time"
 
+	"vramrun/internal/container"
 	"vramrun/internal/proc"
 	"vramrun/internal/report"
 	"vramrun/internal/stop"
+	"vramrun/internal/voice"
 	"vramrun/launch"
 	"vramrun/watch"
 )
@@ -22,6 +24,12 @@ type stopper struct {
 	// command is set before any stop can begin, and caughtCommand if it was still running when one sent a signal.
 	command       *launch.Process
 	caughtCommand atomic.Bool
+
+	// containers is nil unless the job's words run one. label marks their clients, and hiddenClient names any other that was seen.
+	containers   *container.Follower
+	label        string
+	hiddenClient atomic.Pointer[string]
+	voice        *voice.Voice
 
 	first atomic.Pointer[stopCause]
 	// hurry ends the grace, by ending ctx.
@@ -41,10 +49,13 @@ var byCaller = stopCause{outcome: report.Finished}
 
 func (r runner) newStopper(spec Spec, env launch.Env, w *will) *stopper {
 	// The witness has its name a moment after it exists.
-	tree := proc.TreeOf(r.keeper.PID, spec.ID, func(info proc.Info) bool { return stop.IsSpared(info) || r.keeper.IsWitness(info.PID) })
+	tree := proc.TreeOf(r.keeper.PID, spec.ID, func(info proc.Info) bool {
+		return stop.IsSpared(info) || r.keeper.IsWitness(info.PID) || spec.containers.run != nil && container.IsHelper(info)
+	})
 	s := &stopper{
 		Stopper: stop.New(tree, r.keeper.Supervisor, env, spec.DriverTimeout, r.voice),
 		will:    w, grace: spec.Grace, ceilingGrace: spec.CeilingGrace, done: make(chan struct{}),
+		containers: r.newFollower(spec, tree), label: container.Label(spec.ID), voice: r.voice,
 	}
 	s.ctx, s.hurry = context.WithCancel(context.Background())
 	s.BeforeSignal = s.catchCommand
@@ -78,7 +89,7 @@ func (s *stopper) begin(kind watch.Kind, outcome report.Outcome) (first bool) {
 // is no descriptor to read it with, it stops the command, whose PID is safe to use.
 func (s *stopper) stopAll() {
 	mark, began := proc.Now(), time.Now()
-	s.Stop(s.ctx, s.grace, stop.All)
+	s.stopJob(s.ctx, s.grace)
 	if mark.Shortage() == nil && proc.Visible() {
 		return
 	}

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -58,7 +59,7 @@ func (s *survivors) look() bool {
 	}
 	// A member that has ended during this look may have left a child that it missed.
 	unsure := mark.Shortage() != nil || slices.ContainsFunc(members, func(m proc.Info) bool { return !proc.Alive(m.ID) })
-	return (len(s.left) > 0 || unsure) && now.Before(s.until)
+	return (len(s.left) > 0 || unsure) && now.Before(s.until) || s.containers.MayRun()
 }
 
 func (s *survivors) pids() (pids []int) {
@@ -124,13 +125,13 @@ func (e *execution) settleSurvivors(ctx context.Context, result Result) {
 	signal, wasTrainer := result.Status.Signal, result.leaked || result.commandOnGPU
 	cutShort := e.command.AskedToStop() || launch.AsksToStop(signal) || signal != 0 && !wasTrainer || e.stopper.cause() != stopCause{}
 	if e.findSurvivors(result, cutShort); e.survivors != nil && cutShort && result.Spec.Reap {
-		names := stop.Describe(e.survivors.left)
-		e.stopper.Stop(ctx, result.Spec.Grace, stop.All)
+		names := cmp.Or(stop.Describe(e.survivors.left), "the container")
+		e.stopper.stopJob(ctx, result.Spec.Grace)
 		if e.findSurvivors(result, cutShort); e.survivors == nil {
 			e.voice.Say("reaped %s, which outlived the command", names)
 		}
 	}
-	if e.survivors == nil || len(e.survivors.left) == 0 {
+	if e.sayKeptForContainers() || e.survivors == nil || len(e.survivors.left) == 0 {
 		return
 	}
 	e.voice.Say("the booking is kept for %s, which outlived the command, until it has held no GPU memory for %s",

@@ -22,6 +22,7 @@ import (
 func NewSpec(options cli.Options, env launch.Env) Spec {
 	line := cmp.Or(options.Line, &launcher.Line{Commands: [][]string{options.Command}})
 	s := Spec{Options: options, Env: env, wants: launcher.Read(*line, env.Get)}
+	s.readContainers(*line)
 	names := s.wants.Names
 	switch numbers := names.Numbers(); {
 	case s.Given("gpus"):

@@ -25,6 +25,9 @@ type Tree struct {
 	// seen are the members at the last look. searched is set once every process has been looked at since the root's end.
 	seen     map[ID]bool
 	searched bool
+	// guests is replaced, never changed in place.
+	guests    []*Tree
+	adoptions int
 }
 
 // NewTree is for the children that this process is about to start. The descendants that exist already are left out.
@@ -55,9 +58,8 @@ func (t *Tree) Orphaned(member Info) bool {
 	return !hasParent
 }
 
-// Contains reports whether the process with this PID is in the tree, and
-// describes it if so. One that has ended stays in the tree until it is reaped.
-func (t *Tree) Contains(pid int) (Info, bool) {
+// owns is Contains without the guests.
+func (t *Tree) owns(pid int) (Info, bool) {
 	for range retries {
 		info, err := Stat(pid)
 		if err != nil {
@@ -107,8 +109,8 @@ func (t *Tree) wasLeftBehind(info Info) bool {
 	return seen || info.Start >= t.root.Start && InJob(info.PID, t.job)
 }
 
-// Members lists the processes in the tree that have not ended, parents first.
-func (t *Tree) Members() []Info {
+// Own lists the processes in the tree that have not ended, parents first. It leaves out the guests.
+func (t *Tree) Own() []Info {
 	if !Visible() {
 		return nil
 	}
@@ -155,7 +157,7 @@ func (t *Tree) leftBehind() descent {
 			if w.seen[top.PID] || top.Ended() || !t.wasLeftBehind(top) {
 				continue
 			}
-			if _, member := t.Contains(top.PID); member {
+			if _, member := t.owns(top.PID); member {
 				w.seen[top.PID], w.members = true, append(w.members, top)
 				w.visit(top.PID)
 			}
@@ -200,7 +202,7 @@ func (w *descent) visit(parent int) {
 		if info.Parent != parent {
 			// Either orphaned since it was listed, or a stranger with a reused PID.
 			var ok bool
-			if info, ok = w.tree.Contains(pid); !ok {
+			if info, ok = w.tree.owns(pid); !ok {
 				continue
 			}
 		}

@@ -35,6 +35,7 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"load":     usage("VARIABLE FILE", load),
 	"json":     usage("FILE PATH REGEXP", matchJSON),
 	"fields":   usage("FILE SAMPLE", matchFields),
+	"engine":   usage("STATE", setEngine),
 	"watcher":  usage("PID", loadWatcher),
 	"alive":    usage("PID", func(ts *testscript.TestScript, args []string) { expectAlive(ts, args[0], true) }),
 	"dead":     usage("PID", func(ts *testscript.TestScript, args []string) { expectAlive(ts, args[0], false) }),
@@ -57,6 +58,7 @@ type sessionKey struct{}
 type session struct {
 	variables []string
 	started   map[string]*exec.Cmd
+	engine    *engine
 }
 
 func sessionOf(ts *testscript.TestScript) *session { return ts.Value(sessionKey{}).(*session) }

@@ -34,6 +34,7 @@ func TestScripts(t *testing.T) {
 				name, value, _ := strings.Cut(variable, "=")
 				env.Setenv(name, value)
 			}
+			env.Setenv("DOCKER_HOST", "unix://"+filepath.Join(env.WorkDir, "no-engine")) // never the machine's own
 			env.Setenv("FORMATS", filepath.Join(simtest.Root(t), "testdata", "formats"))
 			env.Values[sessionKey{}] = &session{variables: env.Vars, started: map[string]*exec.Cmd{}}
 			return err
@@ -43,6 +44,7 @@ func TestScripts(t *testing.T) {
 
 var conditions = map[string]func() bool{
 	"tools":       func() bool { return os.Getenv("REQUIRE_TOOLS") != "" },
+	"docker":      func() bool { _, err := exec.LookPath("docker"); return err == nil || os.Getenv("REQUIRE_TOOLS") != "" },
 	"root":        func() bool { return os.Geteuid() == 0 },
 	"namespaces":  canUnshare,
 	"host-pids":   proc.InHostNamespace,

@@ -58,7 +58,7 @@ func (s *Stopper) Holders() []int {
 // when they are gone, or warns of those that outlast KILL. Parents are offered to chosen before their children.
 func (s *Stopper) Stop(ctx context.Context, grace time.Duration, chosen func(proc.Info) bool) {
 	stop := proc.Stop{Grace: grace, Holders: s.Holders(), BeforeDeath: s.detach, BeforeSignal: s.BeforeSignal, Resumed: s.Resumed, Targets: func() []proc.Info {
-		return slices.DeleteFunc(s.Tree.Members(), func(member proc.Info) bool { return !chosen(member) })
+		return slices.DeleteFunc(s.Tree.Own(), func(member proc.Info) bool { return !chosen(member) })
 	}}
 	if began := time.Now(); grace > 0 {
 		stop.Overdue = func(ids []proc.ID) {

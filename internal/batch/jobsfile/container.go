@@ -1,6 +1,7 @@
 package jobsfile
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -8,9 +9,49 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"vramrun/internal/batch/plan"
 	"vramrun/internal/batch/shell"
+	"vramrun/internal/container"
 	"vramrun/internal/voice"
+	"vramrun/launch"
 )
+
+func isContainer(words []string) bool { return container.Parse(words, launch.Env(nil).Get) != nil }
+
+// withEngine adds to the words of a `docker run` the assignments before them, which may choose its engine.
+func (r *reader) withEngine(call *syntax.CallExpr, words []string) []string {
+	if len(call.Assigns) == 0 || !isContainer(words) {
+		return words
+	}
+	prefix := []string{"env"}
+	for _, assign := range call.Assigns {
+		if value := valueOf(assign.Value, r.shell.Lookup); assign.Name != nil && !strings.Contains(value, unknown) {
+			prefix = append(prefix, assign.Name.Value+"="+value)
+		}
+	}
+	return append(prefix, words...)
+}
+
+// placeContainers has each `docker run` or `podman run` of the line get its booked GPUs.
+func (r *reader) placeContainers(line *plan.Line) error {
+	if !slices.ContainsFunc(line.Commands, isContainer) {
+		return nil
+	}
+	file, err := r.parse(line.Script)
+	if err != nil {
+		return err
+	}
+	var changes shell.Edits
+	for node := range syntax.Preorder(file) {
+		if call, ok := node.(*syntax.CallExpr); ok {
+			if run := container.Parse(r.knownWords(line.Script, call), launch.Env(nil).Get); run != nil {
+				changes.Insert(shell.StartOf(call.Args[run.At]), container.Prefix)
+			}
+		}
+	}
+	line.Script, line.HistoryText = changes.Apply(line.Script), cmp.Or(line.HistoryText, line.Script)
+	return nil
+}
 
 // keepContainers gives a line's Apptainer or Singularity containers its booked GPUs, unless the line works theirs out from those.
 func keepContainers(code string, file *syntax.File) (edited string, warning error) {

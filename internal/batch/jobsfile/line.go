@@ -73,7 +73,7 @@ func (r *reader) read(number int, source string) (plan.Line, error) {
 			line.Script, line.HistoryText = edited, line.Script
 		}
 	}
-	return line, nil
+	return line, r.placeContainers(&line)
 }
 
 // describe fills in what the line runs, and warns of what it may not mean.
@@ -86,23 +86,29 @@ func (r *reader) describe(line *plan.Line, file *syntax.File) {
 	line.Chore = strings.Contains(line.Text, "mkdir") && len(line.Flags) == 0 && onlyCalls(file, "mkdir", "test", "[")
 	for node := range syntax.Preorder(file) {
 		if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 {
-			words := wordsOf(call, r.shell.Lookup)
-			for i, word := range words {
-				if strings.Contains(word, unknown) {
-					words[i] = line.Script[call.Args[i].Pos().Offset():call.Args[i].End().Offset()]
-				}
-			}
+			words := r.knownWords(line.Script, call)
 			if command := shell.Unwrap(words); path.Base(command[0]) == "vramrun" {
 				warn("a vramrun that does not start the line can only divide what the line has booked")
 			}
 			if shell.RoleOf(words) == shell.Work {
-				line.Commands = append(line.Commands, words)
+				line.Commands = append(line.Commands, r.withEngine(call, words))
 			}
 		}
 	}
 	if len(line.Commands) > 0 && slices.ContainsFunc(file.Stmts, hasLoop) {
 		warn("a loop on one line stays one job; for a job for each turn, put its `done` on a line of its own")
 	}
+}
+
+// knownWords leaves as it was written a word that only the shell can work out.
+func (r *reader) knownWords(code string, call *syntax.CallExpr) []string {
+	words := wordsOf(call, r.shell.Lookup)
+	for i, word := range words {
+		if strings.Contains(word, unknown) {
+			words[i] = code[call.Args[i].Pos().Offset():call.Args[i].End().Offset()]
+		}
+	}
+	return words
 }
 
 // checkVariables warns of a line that reads what an earlier one sets, as with `A=1; x` and then `y $A`.

@@ -12,12 +12,13 @@ import (
 
 	"vramrun/internal/batch/shell"
 	"vramrun/internal/cli"
+	"vramrun/internal/container"
 	"vramrun/internal/voice"
 	"vramrun/launch"
 )
 
 // readByVramrun begin the names of the variables that the job's vramrun reads, or adds to.
-const readByVramrun = "CUDA_ VRAMRUN_ LD_PRELOAD PYTHONUNBUFFERED XLA_ TF_FORCE_ PET_ MASTER_ APPTAINERENV_CUDA SINGULARITYENV_CUDA"
+const readByVramrun = "CUDA_ VRAMRUN_ LD_PRELOAD PYTHONUNBUFFERED XLA_ TF_FORCE_ PET_ MASTER_ APPTAINERENV_CUDA SINGULARITYENV_CUDA DOCKER_ CONTAINER_ CONTAINERS_ NVIDIA_VISIBLE_"
 
 // describe fills in what the batch needs to run the job as the client would have.
 func (s *Session) describe(j *Job, u *unit, r request) {
@@ -67,9 +68,13 @@ func (s *Session) describe(j *Job, u *unit, r request) {
 	}
 	// The report shows the Script, which must also fit in one argument.
 	const longest = 50_000
-	j.Script = "exec " + shell.Join(words)
+	text := shell.Join(words)
+	if run := container.Parse(words, env.Get); run != nil {
+		text = strings.TrimPrefix(shell.Join(words[:run.At])+" ", " ") + container.Prefix + shell.Join(words[run.At:])
+	}
+	j.Script = "exec " + text
 	if functions != nil || len(j.Script) > longest {
-		setup, j.Script = setup+"set -- "+shell.Join(words)+"\n", `exec "$@"`
+		setup, j.Script = setup+"set -- "+text+"\n", `exec "$@"`
 	}
 	j.Setup = []string{setup, r.Setup}
 	s.choosePool(j)
