@@ -13,6 +13,7 @@ import (
 	"vramrun/internal/batch/link"
 	"vramrun/internal/gpu"
 	"vramrun/internal/ledger"
+	"vramrun/internal/container"
 	"vramrun/internal/proc"
 	"vramrun/internal/report"
 	"vramrun/internal/stop"
@@ -74,7 +75,8 @@ func newLocal(b *batch) (runner, error) {
 
 func (r *local) run() {
 	launch.ReserveThreads()
-	r.stopper = stop.New(proc.NewTree(stop.IsSpared), r.supervisor, r.env, r.options.DriverTimeout, r.voice)
+	spared := func(info proc.Info) bool { return stop.IsSpared(info) || container.IsHelper(info) }
+	r.stopper = stop.New(proc.NewTree(spared), r.supervisor, r.env, r.options.DriverTimeout, r.voice)
 	r.caller.Release(r.voice)
 	redraw := time.Tick(redrawEvery)
 

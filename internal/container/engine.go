@@ -19,7 +19,7 @@ import (
 )
 
 // defaultTimeout is how long an engine gets to answer.
-const defaultTimeout = 15 * time.Second
+const defaultTimeout = 10 * time.Second
 
 // Engine is the one that a Run speaks to.
 type Engine struct {

@@ -122,8 +122,10 @@ func (f *Follower) Look(ctx context.Context) {
 		if f.first == "" {
 			f.first = id
 		}
-		if known[id] = f.adopt(id, pid); known[id].PID != pid {
-			// It may only just have ended, so that takes a second answer.
+		if known[id] = f.known[id]; known[id].PID != pid {
+			known[id] = f.adopt(id, pid)
+		}
+		if known[id].PID != pid { // it may only just have ended, so that takes a second answer
 			f.foreign, suspect[id] = f.foreign || f.suspect[id] == pid, pid
 		}
 	}

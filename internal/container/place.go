@@ -25,6 +25,9 @@ const (
 
 	prefixVariable = "VRAMRUN_PLACE"
 	grantVariable  = "VRAMRUN_PLACE_GRANT"
+	// engineVariables choose an engine, and clientVariables help to reach it.
+	engineVariables = "DOCKER_HOST DOCKER_CONTEXT CONTAINER_HOST CONTAINER_CONNECTION"
+	clientVariables = " PATH DOCKER_CONFIG DOCKER_CERT_PATH DOCKER_TLS_VERIFY CONTAINERS_CONF CONTAINERS_STORAGE_CONF"
 	// exitRefused is the clients' status for a container that was not started, and vramrun's own for an error.
 	exitRefused = 125
 )
@@ -103,12 +106,23 @@ func (r *Run) replace(added []string) []string {
 // engineName tells apart the engines that two commands would speak to.
 func (r *Run) engineName(env launch.Env) string {
 	var words []string
-	for _, name := range []string{"DOCKER_HOST", "DOCKER_CONTEXT", "CONTAINER_HOST", "CONTAINER_CONNECTION"} {
+	for name := range strings.FieldsSeq(engineVariables) {
 		if value := env.Assign(r.assignments).Get(name); value != "" {
 			words = append(words, name+"="+value)
 		}
 	}
 	return Quote(slices.Concat(words, []string{path.Base(r.client[0])}, r.client[1:]))
+}
+
+// WithEngine returns a command that, in the outer environment, speaks to the engine that the words do in their own.
+func WithEngine(words []string, outer, own launch.Env) []string {
+	prefix := []string{"env"}
+	for name := range strings.FieldsSeq(engineVariables + clientVariables) {
+		if own.Get(name) != outer.Get(name) {
+			prefix = append(prefix, name+"="+own.Get(name))
+		}
+	}
+	return append(prefix, words...)
 }
 
 // Assignments give Prefix its meaning, in a shell that this keeper is to start.

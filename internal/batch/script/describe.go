@@ -18,7 +18,7 @@ import (
 )
 
 // readByVramrun begin the names of the variables that the job's vramrun reads, or adds to.
-const readByVramrun = "CUDA_ VRAMRUN_ LD_PRELOAD PYTHONUNBUFFERED XLA_ TF_FORCE_ PET_ MASTER_ APPTAINERENV_CUDA SINGULARITYENV_CUDA DOCKER_ CONTAINER_ CONTAINERS_ NVIDIA_VISIBLE_"
+const readByVramrun = "CUDA_ VRAMRUN_ LD_PRELOAD PYTHONUNBUFFERED XLA_ TF_FORCE_ PET_ MASTER_ APPTAINERENV_CUDA SINGULARITYENV_CUDA"
 
 // describe fills in what the batch needs to run the job as the client would have.
 func (s *Session) describe(j *Job, u *unit, r request) {
@@ -71,6 +71,7 @@ func (s *Session) describe(j *Job, u *unit, r request) {
 	text := shell.Join(words)
 	if run := container.Parse(words, env.Get); run != nil {
 		text = strings.TrimPrefix(shell.Join(words[:run.At])+" ", " ") + container.Prefix + shell.Join(words[run.At:])
+		j.Commands[0] = container.WithEngine(j.Commands[0], s.Env, env)
 	}
 	j.Script = "exec " + text
 	if functions != nil || len(j.Script) > longest {
