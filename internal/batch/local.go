@@ -11,9 +11,9 @@ import (
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/link"
+	"vramrun/internal/container"
 	"vramrun/internal/gpu"
 	"vramrun/internal/ledger"
-	"vramrun/internal/container"
 	"vramrun/internal/proc"
 	"vramrun/internal/report"
 	"vramrun/internal/stop"

@@ -20,6 +20,8 @@ const (
 	shortestPause, longestPause, pausesPerAge = 50 * time.Millisecond, time.Second, 8
 	// restingPause is for a line that has a container running, and may start another beside it.
 	restingPause = 5 * time.Second
+	// restartTime is how long Podman may call a container exited that it is about to restart.
+	restartTime = 2 * time.Second
 	// longestSilence is how long a container that only its engine can see is taken to run on, while that gives no answer.
 	longestSilence = 10 * time.Minute
 )
@@ -48,10 +50,11 @@ type Follower struct {
 	foreign bool
 	suspect map[string]int
 	// asked is when the last look began, and answered the last that had no err.
-	asked, answered time.Time
-	err             error
-	// doomed is set once a stop has failed, and is to be tried again.
-	doomed bool
+	// emptySince is the first since which none has found a container running.
+	asked, answered, emptySince time.Time
+	err                         error
+	// stopping is set once a stop has begun, and doomed once it has failed and is to be tried again.
+	stopping, doomed bool
 }
 
 // Follower adds the processes of the job's containers to its tree, as guests.
@@ -129,6 +132,14 @@ func (f *Follower) Look(ctx context.Context) {
 			f.foreign, suspect[id] = f.foreign || f.suspect[id] == pid, pid
 		}
 	}
+	if len(known) > 0 {
+		f.emptySince = time.Time{}
+	} else if f.emptySince.IsZero() {
+		f.emptySince = began
+	}
+	if len(known) == 0 && f.run.podman && f.run.restarts && !f.stopping && began.Sub(f.emptySince) < restartTime {
+		known = f.known
+	}
 	f.known, f.suspect, f.answered = known, suspect, began
 }
 
@@ -196,6 +207,9 @@ func (f *Follower) Blind(over bool) error {
 func (f *Follower) Stop(ctx context.Context, grace time.Duration) (stopped bool, err error) {
 	soft, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
+	f.mu.Lock()
+	f.stopping = true
+	f.mu.Unlock()
 	f.Look(context.Background())
 	ids := f.Running()
 	if ids != nil && soft.Err() == nil {
