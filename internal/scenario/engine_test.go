@@ -243,11 +243,12 @@ func (e *engine) start(c *simContainer) error {
 	const shim = `exec 4>&2 2>/dev/null; sh -c 'echo $$ >&3; exec "$@" 2>&4 3>&- 4>&-' - "$@"; exit $?`
 	cmd := exec.Command("sh", append([]string{"-c", shim, c.id}, c.config.Cmd...)...)
 	cmd.Dir, cmd.Env = e.dir, slices.Concat(e.variables, c.config.Env, []string{"CUDA_VISIBLE_DEVICES=" + c.visible()})
-	cmd.WaitDelay = 100 * time.Millisecond // for a client that never closes its stdin
+	cmd.WaitDelay = 100 * time.Millisecond // for workers that keep its output open
 	client := c.client
 	if client != nil {
 		if cmd.Stdout, cmd.Stderr = (stream{client, 1, c.config.Tty}), (stream{client, 2, c.config.Tty}); c.config.OpenStdin {
-			cmd.Stdin = client
+			stdin, _ := cmd.StdinPipe() // or Wait would wait for the client's end
+			go func() { _, _ = io.Copy(stdin, client); _ = stdin.Close() }()
 		}
 	}
 	told, tell, err := os.Pipe()
