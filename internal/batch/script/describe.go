@@ -12,6 +12,7 @@ import (
 
 	"vramrun/internal/batch/shell"
 	"vramrun/internal/cli"
+	"vramrun/internal/container"
 	"vramrun/internal/voice"
 	"vramrun/launch"
 )
@@ -67,9 +68,14 @@ func (s *Session) describe(j *Job, u *unit, r request) {
 	}
 	// The report shows the Script, which must also fit in one argument.
 	const longest = 50_000
-	j.Script = "exec " + shell.Join(words)
+	text := shell.Join(words)
+	if run := container.Parse(words, env.Get); run != nil {
+		text = strings.TrimPrefix(shell.Join(words[:run.At])+" ", " ") + container.Prefix + shell.Join(words[run.At:])
+		j.Commands[0] = container.WithEngine(j.Commands[0], s.Env, env)
+	}
+	j.Script = "exec " + text
 	if functions != nil || len(j.Script) > longest {
-		setup, j.Script = setup+"set -- "+shell.Join(words)+"\n", `exec "$@"`
+		setup, j.Script = setup+"set -- "+text+"\n", `exec "$@"`
 	}
 	j.Setup = []string{setup, r.Setup}
 	s.choosePool(j)
