@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"vramrun/internal/gpu"
@@ -190,7 +191,7 @@ var containerClients = map[string][]string{
 	"podman-remote":  {"run", "exec", "start"},
 }
 
-// HiddenClient names a member that has a daemon do the work, unless the job's label is among its arguments.
+// HiddenClient names a member that has a daemon do the work, unless one of its arguments begins with the label.
 func HiddenClient(members []proc.Info, label string) string {
 	for _, member := range members {
 		verbs := containerClients[member.Name]
@@ -200,7 +201,7 @@ func HiddenClient(members []proc.Info, label string) string {
 		args := proc.Args(member.PID)
 		verb := slices.IndexFunc(args, func(arg string) bool { return slices.Contains(verbs, arg) })
 		switch {
-		case verb < 0 || label != "" && slices.Contains(args, label):
+		case verb < 0 || label != "" && slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, label) }):
 		case member.Name == "docker" && slices.Contains(args[:verb], "compose"):
 			return "docker compose " + args[verb]
 		default:

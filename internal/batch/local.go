@@ -110,6 +110,7 @@ func (r *local) run() {
 	}
 	if r.script.close(); r.interrupted != 0 {
 		r.stopper.Stop(context.Background(), r.options.Grace, stop.All) // such as what an ended line left on a GPU
+		ledger.At(r.options.LedgerDir).CancelWithin(r.id)               // a container is no descendant, and only its line can stop it
 	}
 }
 

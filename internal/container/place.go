@@ -21,7 +21,7 @@ const (
 	// Flag is the first argument of a vramrun that only places a container, and then becomes its client.
 	Flag = "--place-container"
 	// Prefix is the shell text that goes before the client in a batch's line, whose words only its shell knows in full.
-	Prefix = "${" + prefixVariable + "-} "
+	Prefix = `${` + prefixVariable + `+"$` + prefixVariable + `"} ${` + prefixVariable + `+"` + Flag + `"} `
 
 	prefixVariable = "VRAMRUN_PLACE"
 	grantVariable  = "VRAMRUN_PLACE_GRANT"
@@ -35,8 +35,8 @@ const (
 // Grant is what a job gives its containers.
 type Grant struct {
 	Job string
-	// UUIDs is empty for a run on the CPU. CDINames are the same GPUs as CDI knows them.
-	UUIDs, CDINames []string
+	// UUIDs is empty for a run on the CPU. Indices and CDINames are the same GPUs as nvidia-smi and CDI know them.
+	UUIDs, Indices, CDINames []string
 	// ByUUID has CUDA_VISIBLE_DEVICES give UUIDs.
 	ByUUID bool
 	// Variables are the assignments that a container gets unless it has its own.
@@ -44,9 +44,21 @@ type Grant struct {
 	// Engine is the one that the job follows, and Podman is set if that is Podman under any name.
 	Engine string
 	Podman bool
-	// Unread is set if the GPUs were booked without all of a line's options, and Alone if it has no other command.
-	Unread, Alone bool
-	Level         voice.Level
+	// Alone is set if a line has no other command.
+	Alone bool
+	Level voice.Level
+}
+
+// only keeps the GPUs that have these names.
+func (g Grant) only(names []string) Grant {
+	named := g
+	named.UUIDs, named.Indices, named.CDINames = nil, nil, nil
+	for i, uuid := range g.UUIDs {
+		if slices.ContainsFunc(names, func(name string) bool { return name == g.Indices[i] || strings.HasPrefix(uuid, name) }) {
+			named.UUIDs, named.Indices, named.CDINames = append(named.UUIDs, uuid), append(named.Indices, g.Indices[i]), append(named.CDINames, g.CDINames[i])
+		}
+	}
+	return named
 }
 
 // Label is the option by which a job's containers, and their clients, are known.
@@ -59,6 +71,12 @@ func (r *Run) Place(g Grant) []string {
 	switch {
 	case !r.Asks() || uuids == "":
 		set(runtimeVariable, "void") // CUDA's images say "all", which an engine's default runtime may follow
+		if r.seesAll {
+			set(cudaVariable, "")
+		}
+		if !r.Asks() && r.detaches {
+			added = added[1:] // a helper, such as a database, must not keep the booking
+		}
 		return r.replace(added)
 	case r.byFlag && !g.Podman:
 		var value strings.Builder
@@ -122,13 +140,16 @@ func WithEngine(words []string, outer, own launch.Env) []string {
 			prefix = append(prefix, name+"="+own.Get(name))
 		}
 	}
+	if len(prefix) == 1 {
+		return words
+	}
 	return append(prefix, words...)
 }
 
 // Assignments give Prefix its meaning, in a shell that this keeper is to start.
 func (g Grant) Assignments(keeper int) []string {
 	text, _ := json.Marshal(g) // it has only plain values
-	return []string{fmt.Sprintf("%s=/proc/%d/exe %s", prefixVariable, keeper, Flag), grantVariable + "=" + string(text)}
+	return []string{fmt.Sprintf("%s=/proc/%d/exe", prefixVariable, keeper), grantVariable + "=" + string(text)}
 }
 
 // Exec is what Prefix runs. It returns only if the client could not be started.
@@ -148,8 +169,10 @@ func Exec(words []string) launch.Status {
 	case g.Alone && !r.Asks():
 		err = cmp.Or(r.Err, r.NoGPU())
 	default:
-		if g.Unread && (r.Names != nil || r.Count > len(g.UUIDs)) {
-			v.Say("warning: %s was not known before the line ran, so the container gets the booked GPUs; choose those with -n or -d", r.Text)
+		if named := g.only(r.Names); len(named.UUIDs) < len(r.Names) || r.Count > len(g.UUIDs) {
+			v.Say("warning: the container gets the booked GPUs, which are not those of %s; choose them with -n or -d", r.Text)
+		} else if r.Names != nil {
+			g = named // the line's other containers may name the rest
 		}
 		err, words = r.Err, r.Place(g)
 	}

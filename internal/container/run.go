@@ -60,8 +60,8 @@ type Run struct {
 	byFlag, byRuntime, byCDI bool
 	gpuFields                []string
 	// seesAll is set if the engine may show it more GPUs than it is given.
-	seesAll  bool
-	restarts bool
+	seesAll            bool
+	restarts, detaches bool
 }
 
 // option is one that has a value, or a long switch, or else a word of short switches.
@@ -97,6 +97,11 @@ func Parse(words []string, getenv func(string) string) *Run {
 	}
 	if r.Inside = rest[1:]; len(r.Inside) > 0 && strings.HasPrefix(r.Inside[0], "-") {
 		r.Inside = rest // they are for the image's entry point
+	}
+	if at := slices.IndexFunc(r.options, func(o option) bool { return o.name == "entrypoint" && o.value != "" }); at >= 0 {
+		r.Inside = slices.Concat([]string{r.options[at].value}, rest[1:])
+	} else if strings.HasPrefix(path.Base(rest[0]), "vllm-openai") { // its entry point is the server
+		r.Inside = slices.Concat([]string{"vllm", "serve"}, rest[1:])
 	}
 	r.Unread = isUnexpanded(rest[0])
 	r.byRuntime = slices.ContainsFunc(globals, option.isRuntime)
@@ -140,6 +145,7 @@ func (o option) sets(name string) bool {
 func (r *Run) read(getenv func(string) string) {
 	var runtime, cuda option
 	for _, o := range r.options {
+		r.detaches = r.detaches || among("d detach", o.name) || strings.Contains(o.switches, "d")
 		switch {
 		case o.name == "gpus" && !r.podman:
 			r.readGPUs(o)

@@ -69,11 +69,21 @@ func TestPlace(t *testing.T) {
 			"--env=NVIDIA_VISIBLE_DEVICES=GPU-a,GPU-b " + byIndex + "-e A=2 img --gpus all",
 		`docker run -ite NVIDIA_VISIBLE_DEVICES=all --device=/dev/nvidia0 -- img`: "--env=NVIDIA_VISIBLE_DEVICES=GPU-a,GPU-b " +
 			"--env=CUDA_VISIBLE_DEVICES=GPU-a,GPU-b --env=A=1 -it --device=/dev/nvidia0 -- img",
-		`podman run --gpus all img`: "--device=nvidia.com/gpu=4 --device=nvidia.com/gpu=5 --env=NVIDIA_VISIBLE_DEVICES=void " + byIndex + "--env=A=1 img",
-		`docker run img`:            "--env=NVIDIA_VISIBLE_DEVICES=void img",
+		`podman run --gpus all img`:   "--device=nvidia.com/gpu=4 --device=nvidia.com/gpu=5 --env=NVIDIA_VISIBLE_DEVICES=void " + byIndex + "--env=A=1 img",
+		`docker run --privileged img`: "--env=NVIDIA_VISIBLE_DEVICES=void --env=CUDA_VISIBLE_DEVICES= --privileged img",
+		`docker run -itd img`:         "-itd img",
+		`docker run img`:              "--env=NVIDIA_VISIBLE_DEVICES=void img",
 	} {
 		if got := strings.Join(Parse(strings.Fields(command), noVariables).Place(grant)[3:], " "); got != want {
 			t.Errorf("%s:\n got %s\nwant %s", command, got, want)
+		}
+	}
+}
+
+func TestTheEntryPointIsTheProgram(t *testing.T) {
+	for _, command := range []string{"docker run --gpus all vllm/vllm-openai:latest -tp 2", "docker run --entrypoint vllm img serve -tp 2"} {
+		if got := strings.Join(Parse(strings.Fields(command), noVariables).Inside, " "); got != "vllm serve -tp 2" {
+			t.Errorf("%s runs %s", command, got)
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"vramrun/internal/cli"
 	"vramrun/internal/container"
 	"vramrun/internal/launcher"
+	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
 	"vramrun/internal/stop"
 	"vramrun/internal/voice"
@@ -30,8 +31,6 @@ type containers struct {
 	// run is the first, whose engine is the job's.
 	run     *container.Run
 	mistake error
-	// unread is set if some options are known only to the line's shell.
-	unread bool
 	// unreached are the options that have been turned off, since they don't reach a container.
 	unreached []string
 	// grant has its engine once that has been checked.
@@ -49,7 +48,6 @@ func (s *Spec) readContainers(line launcher.Line) {
 			continue
 		}
 		s.containers.run, s.containers.mistake = cmp.Or(s.containers.run, run), cmp.Or(s.containers.mistake, run.Err)
-		s.containers.unread = s.containers.unread || run.Unread
 		if run.Names != nil {
 			names, text = append(names, run.Names...), run.Text
 		}
@@ -130,6 +128,7 @@ func (r runner) placed(spec Spec, booking Booking, env launch.Env) launch.Comman
 			name = strconv.Itoa(share.Index)
 		}
 		grant.UUIDs, grant.CDINames = append(grant.UUIDs, share.UUID), append(grant.CDINames, name)
+		grant.Indices = append(grant.Indices, strconv.Itoa(share.Index))
 	}
 	passed := []string{unbufferedVariable + "=1", "VRAMRUN_UUIDS=" + env.Get("VRAMRUN_UUIDS")}
 	for _, setting := range noPreallocation {
@@ -137,7 +136,7 @@ func (r runner) placed(spec Spec, booking Booking, env launch.Env) launch.Comman
 	}
 	grant.Variables = slices.DeleteFunc(passed, func(assignment string) bool { return !slices.Contains(env, assignment) })
 	if spec.Line != nil {
-		grant.Unread, grant.Alone = spec.containers.unread, len(spec.Line.Commands) == 1
+		grant.Alone = len(spec.Line.Commands) == 1
 		return spec.command(env.Assign(grant.Assignments(r.keeper.PID)))
 	}
 	spec.Command = run.Place(grant)
@@ -201,8 +200,12 @@ func (s *stopper) containerDoubt(over bool) *watch.Doubt {
 
 // stopJob stops the job's containers through their engine, and its own processes by signals.
 func (s *stopper) stopJob(ctx context.Context, grace time.Duration) {
-	if client := watch.HiddenClient(s.Tree.Own(), s.label); client != "" {
+	if client := watch.HiddenClient(s.Tree.Own(), container.Label("")); client != "" {
 		s.hiddenClient.Store(&client)
+	}
+	// A nested run's container outlives its client, and only that run can stop it.
+	if watch.HiddenClient(s.Tree.Own(), container.Label(s.job)) != "" {
+		defer ledger.At(s.ledgerDir).CancelWithin(s.job)
 	}
 	if s.containers == nil {
 		s.Stop(ctx, grace, stop.All)

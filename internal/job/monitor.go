@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"vramrun/guard"
+	"vramrun/internal/container"
 	"vramrun/internal/proc"
 	"vramrun/internal/report"
 	"vramrun/launch"
@@ -56,7 +57,7 @@ type monitor struct {
 
 // newMonitor is called just before the command starts.
 func (r runner) newMonitor(spec Spec, booking Booking, env launch.Env, e enforcer, s *stopper) *monitor {
-	job := watch.Job{IdleAfter: spec.IdleAfter, Interval: spec.Interval, Visible: env.Get(visibleVariable), Order: env.Get("CUDA_DEVICE_ORDER"), Label: s.label}
+	job := watch.Job{IdleAfter: spec.IdleAfter, Interval: spec.Interval, Visible: env.Get(visibleVariable), Order: env.Get("CUDA_DEVICE_ORDER"), Label: container.Label(spec.ID)}
 	for _, share := range booking.Shares {
 		job.Grants = append(job.Grants, watch.Share{
 			Device: share.Device, Memory: share.Memory, Processes: share.Processes, Booked: share.Booked, Limit: booking.ceilingOn(share),

@@ -25,11 +25,11 @@ type stopper struct {
 	command       *launch.Process
 	caughtCommand atomic.Bool
 
-	// containers is nil unless the job's words run one. label marks their clients, and hiddenClient names any other that was seen.
-	containers   *container.Follower
-	label        string
-	hiddenClient atomic.Pointer[string]
-	voice        *voice.Voice
+	// containers is nil unless the job's words run one. hiddenClient names a client that no vramrun has placed.
+	containers     *container.Follower
+	job, ledgerDir string
+	hiddenClient   atomic.Pointer[string]
+	voice          *voice.Voice
 
 	first atomic.Pointer[stopCause]
 	// hurry ends the grace, by ending ctx.
@@ -55,7 +55,7 @@ func (r runner) newStopper(spec Spec, env launch.Env, w *will) *stopper {
 	s := &stopper{
 		Stopper: stop.New(tree, r.keeper.Supervisor, env, spec.DriverTimeout, r.voice),
 		will:    w, grace: spec.Grace, ceilingGrace: spec.CeilingGrace, done: make(chan struct{}),
-		containers: r.newFollower(spec, tree), label: container.Label(spec.ID), voice: r.voice,
+		containers: r.newFollower(spec, tree), job: spec.ID, ledgerDir: spec.LedgerDir, voice: r.voice,
 	}
 	s.ctx, s.hurry = context.WithCancel(context.Background())
 	s.BeforeSignal = s.catchCommand

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,6 +42,18 @@ type Cancellation struct {
 // CancelJob asks a job to cancel itself. It fails with fs.ErrPermission unless this user is its owner or root.
 func (l *Ledger) CancelJob(id string, uid int) (*Cancellation, error) {
 	return l.cancel(id, entrySuffix, uid)
+}
+
+// CancelWithin asks this user's jobs that are lines of a batch, or nested in a job, to cancel themselves.
+func (l *Ledger) CancelWithin(id string) {
+	entries, _ := l.Scan() // a job that can't be found can't be asked
+	for _, e := range entries {
+		if e.Live && e.UID == os.Geteuid() && (e.InBatch.ID == id || e.Parent == id || slices.Contains(e.Above, id)) {
+			if request, err := l.CancelJob(e.ID, e.UID); err == nil {
+				request.Close()
+			}
+		}
+	}
 }
 
 // CancelBatch is CancelJob for a batch.

@@ -88,7 +88,7 @@ var understood = map[string]string{
 	`x; -y`:                                                   `[] [] x; -y; x`,
 	`exec x`:                                                  `[] [] exec x; exec`,
 	`x; CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES y`:         `[] [] x; CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES y; x`,
-	`docker run --env CUDA_VISIBLE_DEVICES=0 x`:               `[] [] ${VRAMRUN_PLACE-} docker run --env CUDA_VISIBLE_DEVICES=0 x; docker`,
+	`docker run --env CUDA_VISIBLE_DEVICES=0 x`:               `[] [] ${VRAMRUN_PLACE+"$VRAMRUN_PLACE"} ${VRAMRUN_PLACE+"--place-container"} docker run --env CUDA_VISIBLE_DEVICES=0 x; docker`,
 	`vramrun --name a{1..9}\{b,c}"{d,\$}" x`:                  `[--name=a{1..9}{b,c}{d,$}] [] x; x`,
 	`tr \  _`:                                                 `[] [] tr \  _; tr`,
 }

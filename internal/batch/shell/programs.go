@@ -57,6 +57,7 @@ var subcommands = []struct {
 	{" openssl ", " rand ", Reader},
 	{" scontrol ", " show ", Reader},
 	{" uv poetry ", " sync pip venv install ", Writer},
+	{" docker podman ", " build buildx pull push tag login images ps inspect logs stop kill rm rmi cp wait info version ", Writer},
 	{" wandb ", " login online offline sync ", Writer},
 }
 
