@@ -15,7 +15,7 @@ import (
 	"vramrun/internal/simtest"
 )
 
-var generatedScripts = flag.Int("scripts", 0, "how many more sweep scripts to generate; with any, every script is also killed at every point")
+var generatedScripts = flag.Int("scripts", 0, "how many more sweep scripts to generate; with any, every written script runs, and is also killed in every job")
 
 func scriptsToTry(generated int) map[string]string {
 	scripts := scripttest.Scripts()
@@ -25,12 +25,19 @@ func scriptsToTry(generated int) map[string]string {
 	return scripts
 }
 
+// Without -scripts only these and the previewed ones run, to keep the suite short.
+var quickScripts = strings.Fields("arrays stages function pipe-status failure-stops failure-in-background wait-counted pools throttle" +
+	" here-documents options values-of-jobs globs-of-jobs wrapped server traced")
+
 // These change files in the most ways.
 var previewedScripts = strings.Fields("unusual-calls cleaned-first children whole-log xargs comments traps redirected-set-up")
 
 func TestBatchRunsWhatBashWould(t *testing.T) {
 	t.Parallel()
 	for name, text := range scriptsToTry(2) {
+		if *generatedScripts == 0 && !strings.HasPrefix(name, "generated") && !slices.Contains(previewedScripts, name) && !slices.Contains(quickScripts, name) {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m, place := scriptMachine(t, text)
