@@ -3,7 +3,6 @@ package batch
 import (
 	"cmp"
 	"os"
-	"slices"
 
 	"vramrun/internal/batch/link"
 	"vramrun/internal/history"
@@ -55,6 +54,9 @@ func (s *lesson) expected(size link.Size) int64 {
 	return max(size.Peak, scale(size.Steady, growth))
 }
 
+// finish takes the peak of a line that has been measured in full.
+func (s *lesson) finish(peak int64) { s.finished, s.total = s.finished+1, s.total+peak }
+
 func scale(bytes int64, factor float64) int64 { return int64(float64(bytes) * factor) }
 
 // recallSize learns from a line's attempt in an earlier run.
@@ -65,11 +67,11 @@ func (b *batch) recallSize(l *line) {
 	}
 	s, device := b.lessonOf(l), l.last.Job.Devices[0]
 	if l.last.InFull {
-		s.peak, s.start, s.finished, s.total = max(s.peak, peak), max(s.start, peak), s.finished+1, s.total+peak
+		s.peak, s.start = max(s.peak, peak), max(s.start, peak)
+		s.finish(peak)
 	}
 	if !l.request.auto && !device.Whole && isOver(peak, device.BookedBytes) {
-		key := outgrowth{s, cmp.Or(l.request.mem, units.Size{Bytes: device.BookedBytes})}
-		b.outgrown[key] = max(b.outgrown[key], peak)
+		b.outgrow(outgrowth{s, cmp.Or(l.request.mem, units.Size{Bytes: device.BookedBytes})}, peak)
 	}
 }
 
@@ -81,13 +83,13 @@ func (r *local) learn(a *attempt, message link.Message) {
 		s.start = max(s.start, cmp.Or(a.size.Steady, a.size.Peak))
 	}
 	if a.inFull = message.InFull; a.inFull {
-		s.finished, s.total = s.finished+1, s.total+a.size.Peak
+		s.finish(a.size.Peak)
 	}
 	if a.size.Steady > 0 {
 		s.growth, s.ended = max(s.growth, float64(a.size.Peak)/float64(a.size.Steady)), s.ended || a.inFull
 	}
 	if a.isOverBooked() && !a.line.request.auto {
-		r.outgrown[outgrowth{s, a.line.given}] = max(r.outgrown[outgrowth{s, a.line.given}], a.size.Peak)
+		r.outgrow(outgrowth{s, a.line.given}, a.size.Peak)
 	}
 	r.noteOutgrown(a)
 }
@@ -112,7 +114,7 @@ func (r *local) guessFor(l *line) int64 {
 	}
 	count = max(count, 1)
 	guess := max(scale(max(total/count, s.start), 1+firstSpread/float64(count)), l.least)
-	return max(s.start, min(guess, scale(slices.Max(append(r.queue.capacities, 0)), largestGuess)))
+	return max(s.start, min(guess, scale(r.queue.largest(), largestGuess)))
 }
 
 // isOutdated reports whether a waiting attempt would now ask for much more or much less.

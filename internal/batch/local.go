@@ -317,12 +317,10 @@ func (r *local) settle(a *attempt) {
 		r.ended(l, end.Stopped(false))
 	case a.dismissed && !a.began, a.stopped && !a.ran:
 		r.withdraw(a)
-	case a.stage == link.Ended && a.job.Outcome == report.Yielded && (l.job == nil || !l.job.Once):
+	case a.stage == link.Ended && a.job.Outcome == report.Yielded && !l.isOnce():
 		l.restarts++
-		r.takeBack(l, a.before)
-		r.stopOrphans(a)
+		r.runAgain(a)
 		r.sayEvent("line %s has made way for another job, and will run again", l.id())
-		r.queue.add(l)
 	case fault != nil:
 		r.withdraw(a)
 		r.holdBack(l, fault)
@@ -342,6 +340,13 @@ func (r *local) settle(a *attempt) {
 			r.queue.add(l)
 		}
 	}
+}
+
+// runAgain queues a line whose command has run, without counting that attempt.
+func (r *local) runAgain(a *attempt) {
+	r.takeBack(a.line, a.before)
+	r.stopOrphans(a)
+	r.queue.add(a.line)
 }
 
 // withdraw queues a line again as though the attempt had never been. Only a command's output is kept.

@@ -66,7 +66,7 @@ func (r *local) isMisjudged(a *attempt, end journal.Record) bool {
 		return false
 	}
 	usable := a.job.Devices[0].UsableBytes
-	hadLess := a.shared || usable != nil && *usable < slices.Max(append(r.queue.capacities, 0))
+	hadLess := a.shared || usable != nil && *usable < r.queue.largest()
 	return a.job.Outcome == report.Finished && a.guessed && hadLess || a.besideOutgrown && a.shared && (a.job.Outcome == report.Finished || a.job.Outcome == report.Found)
 }
 
@@ -79,10 +79,8 @@ func (r *local) giveMore(a *attempt) {
 		r.giveLargest(l)
 		more = " on a whole GPU"
 	}
-	r.takeBack(l, a.before)
-	r.stopOrphans(a)
+	r.runAgain(a)
 	r.voice.Say("line %s failed under a guess of -m auto's, so it will run again%s; see %s", l.id(), more, r.logs.path(a.log))
-	r.queue.add(l)
 }
 
 // giveLargest books the largest GPU that the line may have, or else its limit.

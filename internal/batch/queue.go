@@ -39,6 +39,14 @@ type group struct {
 	backoff
 }
 
+// largest is 0 on a machine with no GPU.
+func (q *queue) largest() (size int64) {
+	for _, capacity := range q.capacities {
+		size = max(size, capacity)
+	}
+	return size
+}
+
 func (q *queue) groupOf(l *line) *group {
 	r := l.request
 	key := needs{pool: strings.Join(r.pool, ","), ledgerDir: r.ledgerDir, gpus: r.gpus, mps: r.mps, driverTimeout: r.driverTimeout}

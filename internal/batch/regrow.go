@@ -87,6 +87,8 @@ type outgrowth struct {
 	given  units.Size
 }
 
+func (b *batch) outgrow(key outgrowth, peak int64) { b.outgrown[key] = max(b.outgrown[key], peak) }
+
 // followOutgrown has a line book what others like it have been measured at, if that is more than they were given. It reports whether that is a change.
 func (r *local) followOutgrown(l *line) bool {
 	if len(r.outgrown) == 0 {

@@ -253,10 +253,11 @@ func (s *bash) Signal(j *script.Job, sig syscall.Signal) {
 
 // Full holds the script back.
 func (s *bash) Full() bool {
+	most := mostArisen
 	if s.Remote {
-		return len(s.owed)-len(s.progress.running) >= mostArisenForSlurm
+		most = mostArisenForSlurm
 	}
-	return len(s.owed)-len(s.progress.running) >= mostArisen
+	return len(s.owed)-len(s.progress.running) >= most
 }
 
 // Record adds to the journal.

@@ -36,7 +36,7 @@ func (r *Run) Engine(supervisor *launch.Supervisor, env launch.Env, timeout time
 
 // String is the client's command, up to its verb.
 func (e Engine) String() string {
-	return Quote(append([]string{path.Base(e.run.client[0])}, e.run.client[1:]...))
+	return voice.ShellWords(append([]string{path.Base(e.run.client[0])}, e.run.client[1:]...))
 }
 
 // ask runs the client, and returns the lines of its stdout and stderr together. There is always one.

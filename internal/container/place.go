@@ -129,7 +129,7 @@ func (r *Run) engineName(env launch.Env) string {
 			words = append(words, name+"="+value)
 		}
 	}
-	return Quote(slices.Concat(words, []string{path.Base(r.client[0])}, r.client[1:]))
+	return voice.ShellWords(slices.Concat(words, []string{path.Base(r.client[0])}, r.client[1:]))
 }
 
 // WithEngine returns a command that, in the outer environment, speaks to the engine that the words do in their own.
@@ -177,7 +177,7 @@ func Exec(words []string) launch.Status {
 		err, words = r.Err, r.Place(g)
 	}
 	if err == nil {
-		v.Explain("running %s", Quote(words))
+		v.Explain("running %s", voice.ShellWords(words))
 		v.Flush()
 		program, unrunnable := launch.Resolve(words[0], env)
 		if unrunnable == nil {

@@ -265,7 +265,7 @@ func (r *Run) NoGPU() error {
 		ask = []string{"--device", cdiPrefix + "all"}
 	}
 	return voice.WithHint(fmt.Errorf("`%s run` asks for no GPU, so its container could not use the booking", path.Base(r.client[0])),
-		"ask for all, and it gets the booked ones: %s", Quote(r.replace(ask)))
+		"ask for all, and it gets the booked ones: %s", voice.ShellWords(r.replace(ask)))
 }
 
 func (o option) text() string { return "`" + strings.Join(o.words, " ") + "`" }
@@ -282,14 +282,3 @@ func index(name string) int {
 func isUnexpanded(word string) bool { return strings.ContainsAny(word, "$`") }
 
 func among(list, word string) bool { return slices.Contains(strings.Fields(list), word) }
-
-// Quote writes words as they would be typed.
-func Quote(words []string) string {
-	quoted := slices.Clone(words)
-	for i, word := range words {
-		if word == "" || strings.ContainsAny(word, " \t\n\"'\\$`&|;<>()[]{}*?!#~") {
-			quoted[i] = voice.ShellWord(word)
-		}
-	}
-	return strings.Join(quoted, " ")
-}

@@ -140,7 +140,7 @@ func (r runner) placed(spec Spec, booking Booking, env launch.Env) launch.Comman
 		return spec.command(env.Assign(grant.Assignments(r.keeper.PID)))
 	}
 	spec.Command = run.Place(grant)
-	r.voice.Explain("running %s", container.Quote(spec.Command))
+	r.voice.Explain("running %s", voice.ShellWords(spec.Command))
 	return spec.command(env)
 }
 

@@ -86,5 +86,16 @@ func Ordinal(n int) string {
 	return strconv.Itoa(n) + suffix
 }
 
+// ShellWords writes a command as it would be typed, with quotes only where a shell needs them.
+func ShellWords(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; word == "" || strings.ContainsAny(word, " \t\n\"'\\$`&|;<>()[]{}*?!#~") {
+			quoted[i] = ShellWord(word)
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
 // ShellWord quotes text as one word of a script.
 func ShellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

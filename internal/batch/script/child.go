@@ -13,6 +13,7 @@ import (
 
 	"vramrun/internal/batch/shell"
 	"vramrun/internal/report"
+	"vramrun/internal/voice"
 	"vramrun/launch"
 )
 
@@ -136,7 +137,7 @@ func (h *hook) withShims(words []string) []string {
 	dir := filepath.Join(filepath.Dir(h.place.Files), shimsDir, filepath.Base(h.place.Files))
 	write := func(name, program string) string {
 		// Another shell would drop the exported functions.
-		text := fmt.Sprintf("#!%s\nexec \"$%s\" %s shim %s \"$@\"\n", h.base.Env.Get(bashVariable), programVariable, Flag, shell.Join([]string{dir, program}))
+		text := fmt.Sprintf("#!%s\nexec \"$%s\" %s shim %s \"$@\"\n", h.base.Env.Get(bashVariable), programVariable, Flag, voice.ShellWords([]string{dir, program}))
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), report.PrivateDirMode); err != nil {
 			fmt.Fprintln(os.Stderr, "vramrun:", err)
 			os.Exit(126)

@@ -68,9 +68,9 @@ func (s *Session) describe(j *Job, u *unit, r request) {
 	}
 	// The report shows the Script, which must also fit in one argument.
 	const longest = 50_000
-	text := shell.Join(words)
+	text := voice.ShellWords(words)
 	if run := container.Parse(words, env.Get); run != nil {
-		text = strings.TrimPrefix(shell.Join(words[:run.At])+" ", " ") + container.Prefix + shell.Join(words[run.At:])
+		text = strings.TrimPrefix(voice.ShellWords(words[:run.At])+" ", " ") + container.Prefix + voice.ShellWords(words[run.At:])
 		j.Commands[0] = container.WithEngine(j.Commands[0], s.Env, env)
 	}
 	j.Script = "exec " + text

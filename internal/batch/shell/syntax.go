@@ -12,8 +12,6 @@ import (
 	"unicode/utf8"
 
 	"mvdan.cc/sh/v3/syntax"
-
-	"vramrun/internal/voice"
 )
 
 // Parse spares the parser, which recurses, a nesting that could overflow its stack.
@@ -115,17 +113,6 @@ func Stages(stmt *syntax.Stmt) []*syntax.Stmt {
 		return append(Stages(cmd.X), Stages(cmd.Y)...)
 	}
 	return []*syntax.Stmt{stmt}
-}
-
-// Join makes a command of words, with quotes only where bash needs them.
-func Join(words []string) string {
-	quoted := slices.Clone(words)
-	for i, word := range words {
-		if word == "" || strings.ContainsAny(word, " \t\n'\"\\$`;&|<>()#*?[{~!") {
-			quoted[i] = voice.ShellWord(word)
-		}
-	}
-	return strings.Join(quoted, " ")
 }
 
 // Literals are a command's words, with "" for each that needs the shell.
