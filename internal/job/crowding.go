@@ -49,12 +49,11 @@ func (s Spec) neighbours(usage watch.Usage) watch.Neighbours {
 		}
 		here := entry.Namespace == proc.Namespace()
 		neighbour := watch.Neighbour{Name: cmp.Or(entry.Name, entry.ID), Booked: booked, Unmeasured: entry.Unmeasured || !here}
-		if entry.InBatch.ID != "" && entry.InBatch.ID == s.InBatch.ID {
-			neighbour.Name = entry.InBatch.Label
-		}
-		// Under -m auto, the batch answers for its own guesses.
-		if neighbour.Sibling = s.InBatch.ID != "" && entry.InBatch.ID == s.InBatch.ID; neighbour.Sibling && s.MemAuto {
-			neighbour.Booked = usage.Memory.Usable
+		if s.InBatch.ID != "" && entry.InBatch.ID == s.InBatch.ID {
+			neighbour.Sibling, neighbour.Name = true, entry.InBatch.Label
+			if s.MemAuto { // the batch answers for its own guesses
+				neighbour.Booked = usage.Memory.Usable
+			}
 		}
 		for _, stranger := range usage.Strangers {
 			if here && isOf(&entry, stranger.PID) {

@@ -18,7 +18,7 @@ import (
 // note records findings and responds to each as the options say.
 func (m *monitor) note(findings ...watch.Finding) {
 	for _, finding := range findings {
-		if finding.Kind == watch.OverBooking && m.spec.LikePeak > 0 && m.spec.RecalledPeak == m.spec.LikePeak {
+		if finding.Kind == watch.OverBooking && m.spec.isGuessed() {
 			continue // the size was the batch's guess, and only its own lines are beside it
 		}
 		m.unmeasured = m.unmeasured || finding.Kind == watch.Unmeasured

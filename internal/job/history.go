@@ -62,6 +62,9 @@ func (s Spec) withHistory(v *voice.Voice) Spec {
 	return s
 }
 
+// isGuessed reports whether its size comes from the other lines of its batch.
+func (s Spec) isGuessed() bool { return s.LikePeak > 0 && s.RecalledPeak == s.LikePeak }
+
 // OwnPeak is what the job's history gives --mem auto, or 0.
 func (s Spec) OwnPeak() int64 {
 	peak, _, _ := s.recall()

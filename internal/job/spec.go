@@ -87,7 +87,7 @@ func (s Spec) Request() selector.Request {
 	}
 	if s.RecalledPeak > 0 {
 		request.Mem, request.Least = units.Size{Bytes: history.Booking(s.RecalledPeak)}, s.RecalledPeak
-		request.Guessed = s.RecalledPeak == s.LikePeak
+		request.Guessed = s.isGuessed()
 	}
 	// A --mem that overrides the limit is not bound by it. One that is a guess, or is overridden, comes down to it.
 	if !s.Limit.IsZero() && (s.MemAuto || !s.Overrides("mem", "limit")) {
