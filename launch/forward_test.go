@@ -15,7 +15,7 @@ func TestEachSignalArrivesOnce(t *testing.T) {
 		for sig := syscall.Signal(1); sig <= 64; sig++ {
 			switch sig {
 			case syscall.SIGKILL, syscall.SIGSTOP, syscall.SIGCHLD, syscall.SIGURG, syscall.SIGTTIN, syscall.SIGTTOU, 32, 33:
-				continue // as docs/wrapping.md says
+				continue // the keeper doesn't pass these on
 			}
 			j.signal(sig)
 			j.wantSignals(j.cmd.Process.Pid, sig)

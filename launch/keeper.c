@@ -76,6 +76,7 @@ int keeper_pair(int ends[2])
 	return (ends[0] = keeper_own(ends[0])) < 0 || (ends[1] = keeper_own(ends[1])) < 0 ? -1 : 0;
 }
 
+// The child dies with us, unless it runs a set-user-ID program, for which the kernel clears that setting.
 int keeper_fork_bound(void)
 {
 	int parent = getpid(), pid = fork();
@@ -204,6 +205,8 @@ static bool is_about_us(int sig, int sender)
 }
 
 // The whole signal policy.
+// A signal that we pass on has us as its sender, and loses any sigqueue value. One that is sent
+// to each process in turn, as by systemd, looks like one to us alone, so the command can get it twice.
 static void route(const struct signalfd_siginfo *signal)
 {
 	int sig = signal->ssi_signo, sender = signal->ssi_code <= 0 ? (int)signal->ssi_pid : 0;

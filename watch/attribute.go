@@ -123,6 +123,8 @@ func (a *attributor) classify(pid int, s *listedPID, at time.Duration) {
 }
 
 // confirmMatches takes the driver's PIDs for this namespace's from now on.
+// One mistake is still possible: a stranger with the same number first appears
+// after the job's process has opened the GPU, and before it has made a context.
 func (a *attributor) confirmMatches() {
 	a.translated = true
 	for _, s := range a.pids {

@@ -48,6 +48,7 @@ const (
 )
 
 // growth finds memory that rises steadily while the job works.
+// A sawtooth whose first tooth outlasts a trend can't be told from growth.
 type growth struct {
 	job      Job
 	reported bool

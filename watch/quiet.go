@@ -24,6 +24,7 @@ const (
 
 // quietClock times how long a job that holds no GPU memory has done nothing else either.
 // It must never count a job that is preparing its data, so any doubt starts it afresh.
+// So a job that stays connected to a server, or has another vramrun inside it, is never quiet.
 type quietClock struct {
 	job     Job
 	members func() []proc.Info

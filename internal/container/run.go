@@ -142,6 +142,7 @@ func (o option) sets(name string) bool {
 }
 
 // read works out what the options ask for.
+// An --env-file is not read. The options that Place adds override any GPUs that it names.
 func (r *Run) read(getenv func(string) string) {
 	var runtime, cuda option
 	for _, o := range r.options {

@@ -15,7 +15,7 @@ func (d Device) Card() string { return cmp.Or(d.Parent, d.UUID) }
 
 // Health is what the driver says of a card. It is zero for a sound one.
 type Health struct {
-	// Reset is the driver's verdict.
+	// Reset is the driver's verdict. Old ECC errors and a pending row remap are none, since such a card works.
 	Reset ResetCause
 	// Doubt is a sign of trouble that comes with no verdict, such as a query that fails.
 	Doubt error

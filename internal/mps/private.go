@@ -45,6 +45,8 @@ type Lease struct {
 }
 
 // Lease starts the private daemon for these GPUs, unless it is running.
+// The daemon keeps this job's cgroup and ulimits, so its other clients fail if that cgroup is emptied.
+// Its server takes a little memory on each of the GPUs.
 func (d Daemon) Lease(ctx context.Context, uuids []string) (*Lease, error) {
 	gate, err := d.lockStartStop(ctx)
 	if err != nil {

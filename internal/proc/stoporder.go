@@ -64,6 +64,7 @@ type wave struct {
 	// suspend are their ancestors that would die of TERM or go on to their next step. Some
 	// take their children with them, so they get it later. A launcher that catches TERM runs on, since
 	// its trainers may need it, as they need torchrun's store. So does a tracer.
+	// A suspended script reads nothing, so a trainer inside its $(…) can print only what the pipe holds.
 	suspend []role
 	// last is set if nobody is left who could be a trainer.
 	last bool

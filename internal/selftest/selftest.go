@@ -4,6 +4,8 @@
 // further run of this binary, nested in that booking, whose command is the
 // binary once more, as a small CUDA program (program.go). A check judges the
 // run from outside: by its report, its trace, and the driver's own figures.
+//
+// It runs one program at a time and launches no kernel, so that it is safe on a shared GPU.
 package selftest
 
 import (

@@ -8,6 +8,7 @@
 
 #define COUNTERS_MAGIC INT64_C(0x76726c696d000002) // Ends in the version of this layout, which nested vramruns must share.
 
+// A process that uses CUDA takes a slot. Any beyond MAX_SLOTS at once is left to polling.
 enum { MAX_GPUS = 63, MAX_SLOTS = 256, KEPT_REFUSALS = 8 };
 
 #define NO_LIMIT (INT64_C(1) << 62) // The limit of a GPU on which memory is only counted.

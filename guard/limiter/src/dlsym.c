@@ -1,4 +1,5 @@
 // Hands out hooks to programs that open the driver at run time.
+// One that finds it by dlvsym, RTLD_DEEPBIND or a library's RTLD_NEXT gets none, and is left to polling.
 //
 // Sanitizers and allocators call dlsym before anything is initialised, so for other
 // names than CUDA's this file calls only dlvsym, and it is never instrumented.

@@ -1,4 +1,5 @@
 // Plain, pitched and managed allocations.
+// Host memory and imported memory are not counted.
 #include "driver.h"
 #include "pool.h"
 #include "registry.h"

@@ -1,5 +1,6 @@
 // The peak is the library's count plus what only samples show. While the card's used memory moves just
 // as the count does, the last sample stands. Otherwise a process that may be at a new peak waits for another.
+// Memory that the driver takes and gives back by itself, between two allocations or frees, goes unnoticed.
 #include "peak.h"
 
 #include <stdatomic.h>

@@ -6,6 +6,7 @@
 // pool_note says which device a pool takes its memory from; -1 for none. The first word on a pool stands.
 void pool_note(void *pool, int device);
 // pool_forget is for a pool that is about to be destroyed. It returns the device, for pool_note if that fails.
+// The pool's live allocations outlast it, and only samples show them then.
 int pool_forget(void *pool);
 
 // pool_allocate makes the driver call, unless the pool would have to grow past the limit.

@@ -63,6 +63,7 @@ int cuMemAllocFromPoolAsync_ptsz(uint64_t *address, size_t bytes, void *pool, vo
 }
 
 // It takes plain allocations too. What came from a pool stays charged to the pool.
+// A plain one loses its charge before the stream has freed it, and only samples show it meanwhile.
 static int free_async(int (*call)(uint64_t, void *), uint64_t address, void *stream, uintptr_t default_stream) {
 	struct entry *e = registry_take(POINTER, address);
 	int result = call(address, stream), device;

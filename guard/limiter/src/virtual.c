@@ -1,5 +1,6 @@
 // cuMemCreate's memory, which lasts until its handles are released and its mappings are gone.
 // It belongs to no context, and the calling thread need not have one.
+// A handle that was exported, or is mapped only into a sparse array, outlasts its charge. Only samples show it then.
 #include "driver.h"
 #include "registry.h"
 
