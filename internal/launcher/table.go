@@ -34,6 +34,7 @@ const (
 )
 
 // torchrun takes each option from a variable too, and any unambiguous start of an option's name.
+// With --standalone it chooses its own port, which in old versions of PyTorch is always 29400.
 func torchrun(r *reader, own options) {
 	get := func(name string, abbreviations ...string) option {
 		variable := "PET_" + strings.ToUpper(name)
