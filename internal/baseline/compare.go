@@ -41,7 +41,8 @@ func (b Baseline) pairs(peaks []report.Peak) (pairs []pair) {
 	return pairs
 }
 
-// Compare takes the run's peak on each of its GPUs, so far or in all.
+// Compare takes the run's peak on each of its GPUs, so far or in all. Peaks from
+// different models, or one exact and one sampled, are still compared, with a note.
 func (b Baseline) Compare(peaks []report.Peak, tolerance units.Tolerance) (c Comparison) {
 	pairs := b.pairs(peaks)
 	if len(pairs) == 0 {

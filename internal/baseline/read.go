@@ -46,6 +46,11 @@ type stored struct {
 }
 
 // Read takes a missing file for a first run. Any other file that gives no peaks is an error.
+// The report of a run that failed or was stopped is used, with a note.
+//
+// The file may be the run's own --report too, and is read before that replaces it. A run that fails, has no
+// peak or uses no GPU then keeps the old peaks in its report, so trying again never gets a regression through.
+// Any other run becomes the next baseline, as does a regression without --fail-on, so small rises add up.
 func Read(path string) (Baseline, error) {
 	content, err := fileutil.ReadAtMost(path, "a report", largestFile)
 	if errors.Is(err, fs.ErrNotExist) {
