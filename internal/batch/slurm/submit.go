@@ -80,6 +80,7 @@ func (c *Cluster) Submit(ctx context.Context, array Array, lock *os.File) (ID, e
 }
 
 // script holds our defaults as directives, since an SBATCH_ variable wins over those but not over a flag.
+// It asks for no CPUs or RAM, so a task gets the cluster's defaults unless SBATCH_CPUS_PER_GPU or SBATCH_MEM_PER_NODE is set.
 func (c *Cluster) script(array Array) string {
 	var text strings.Builder
 	name := strings.Map(func(r rune) rune {
@@ -100,6 +101,9 @@ func (c *Cluster) script(array Array) string {
 }
 
 // GPUsChosen reports whether a variable tells sbatch which GPUs to ask for.
+//
+// sbatch refuses SBATCH_GPUS_PER_SOCKET without --sockets-per-node, which has no variable, so it
+// is of use only where a site's wrapper adds that. Slurm 22.05 doesn't read SBATCH_TRES_PER_TASK.
 func GPUsChosen(env launch.Env) bool {
 	variables := []string{"SBATCH_GRES", "SBATCH_GPUS", "SBATCH_GPUS_PER_NODE", "SBATCH_GPUS_PER_SOCKET", "SBATCH_GPUS_PER_TASK"}
 	return slices.ContainsFunc(variables, func(variable string) bool { return env.Get(variable) != "" }) ||
