@@ -14,10 +14,10 @@ import (
 	"vramrun/internal/batch"
 	"vramrun/internal/batch/link"
 	"vramrun/internal/batch/script"
-	"vramrun/internal/cancel"
 	"vramrun/internal/cli"
 	"vramrun/internal/cli/completion"
 	"vramrun/internal/container"
+	"vramrun/internal/control"
 	"vramrun/internal/detach"
 	"vramrun/internal/job"
 	"vramrun/internal/lookback"
@@ -87,7 +87,11 @@ func run(options cli.Options, err error) launch.Status {
 	case options.Mode == cli.ShowBatch:
 		err = batch.Show(options, stderr)
 	case options.Mode == cli.CancelJob:
-		return cancel.Run(options, stderr)
+		err = control.Cancel(options, stderr)
+	case options.Mode == cli.ChangeJob:
+		err = control.Change(options, stderr)
+	case options.Mode == cli.FollowJob:
+		exit, err = control.Follow(options, stderr)
 	case options.Mode == cli.ShowHistory:
 		err = lookback.History(options, stderr)
 	case options.Mode == cli.ShowUsage:

@@ -128,14 +128,8 @@ func (h host) arrive(ctx context.Context, request Request) (a *acquisition, firs
 		return nil, nil, err
 	}
 
-	self := &ledger.Entry{Record: a.record, ID: request.ID, UID: os.Geteuid(), Live: true}
-	if !request.Filler {
-		_, earliest := s.unreadAhead(self)
-		self.Round = max(rule.FirstRound(r.snapshot(ctx), a.record.Candidates), earliest)
-		a.displaced = rule.TakeTurn(s.waiters, rule.Waiter{Entry: self})
-	}
-	s.waiters = append(s.waiters, rule.Waiter{Entry: self})
-	rule.SpaceTurns(s.waiters)
+	self := a.entry()
+	a.takePlace(ctx, r, self)
 	a.record.Round = self.Round
 	for again := true; again; {
 		self.Candidates, self.Count = a.record.Candidates, a.record.Count
@@ -146,6 +140,28 @@ func (h host) arrive(ctx context.Context, request Request) (a *acquisition, firs
 	}
 	a.record.HeldBy, a.record.OverCap, a.record.Outside = first.heldBy, first.mine.OverCap, self.Outside
 	return a, first, context.Cause(ctx)
+}
+
+func (a *acquisition) entry() *ledger.Entry {
+	return &ledger.Entry{Record: a.record, ID: a.request.ID, UID: os.Geteuid(), Live: true}
+}
+
+// takePlace adds a newcomer to the reader's waiters, and gives it its round.
+func (a *acquisition) takePlace(ctx context.Context, r *reader, self *ledger.Entry) {
+	if !self.Filler {
+		_, earliest := r.unreadAhead(self)
+		self.Round = max(self.Round, rule.FirstRound(r.snapshot(ctx), self.Candidates), earliest)
+		a.displaced = rule.TakeTurn(r.waiters, rule.Waiter{Entry: self})
+	}
+	r.waiters = append(r.waiters, rule.Waiter{Entry: self})
+	rule.SpaceTurns(r.waiters)
+}
+
+// ringDisplaced has the waiter whose turn was taken publish its later one, so that it doesn't get this one back.
+func (a *acquisition) ringDisplaced() {
+	if a.displaced != "" {
+		a.ledger.Ring(a.displaced)
+	}
 }
 
 // checkServer asks whether another user's programs hold the MPS server.

@@ -15,7 +15,7 @@ import (
 type Overview struct {
 	Now  time.Time
 	GPUs []GPUView
-	// Running is in order of arrival, and Waiting in queue order, with nested queues last.
+	// Running is in order of arrival, and Waiting in queue order, with nested queues and then held jobs last.
 	Running []JobView
 	Waiting []WaiterView
 }
@@ -50,7 +50,7 @@ type JobView struct {
 // WaiterView is a waiting job.
 type WaiterView struct {
 	ledger.Entry
-	// Need says what it wants. Standing is "starting", "queued", "outsiders", "lapsed" or "stopped".
+	// Need says what it wants. Standing is "starting", "queued", "outsiders", "lapsed", "stopped" or "after".
 	Need, Standing string
 	// Behind are the running jobs ahead of it, and YieldsTo the waiter for which room is kept.
 	Behind   []string
@@ -98,6 +98,11 @@ func Inspect(ctx context.Context, driver *gpu.Driver, l *ledger.Ledger) (Overvie
 		if slices.ContainsFunc(entries, func(inner ledger.Entry) bool { return inner.Parent == entry.ID }) {
 			nested := reader{ledgerSnapshot: h.newLedgerSnapshot(contents, "", entry.ID), host: h, readings: top.readings}
 			overview.Waiting = append(overview.Waiting, nested.viewQueue(ctx)...)
+		}
+	}
+	for _, entry := range entries {
+		if entry.Live && entry.State == ledger.Held {
+			overview.Waiting = append(overview.Waiting, WaiterView{Entry: entry, Need: describeNeed(&entry.Record), Standing: "after"})
 		}
 	}
 	return overview, nil

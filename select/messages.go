@@ -141,6 +141,8 @@ func describeNeed(record *ledger.Record) string {
 	switch {
 	case least.Whole:
 		return voice.Count(record.Count, "idle GPU")
+	case least.Bytes == 0:
+		return "a part of " + voice.Count(record.Count, "GPU")
 	case record.Count == 1:
 		return units.Bytes(least.Bytes) + " on 1 GPU"
 	default:

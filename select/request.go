@@ -97,6 +97,8 @@ type Request struct {
 	// server without a booking. It gives "" if there is none. It is asked on
 	// arrival, and then once a second for as long as it names someone.
 	ServerUser func(context.Context) (string, error)
+	// Serve, if set, is called at each wake-up in the queue, to take what the bell was rung for.
+	Serve func(*ledger.Bell, Change)
 	// OnQueued, if set, is called once the request has its place in the queue.
 	OnQueued func()
 	// OnDisplacing, if set, is called when it begins to wait only for fillers. That may take LongestDisplacing past its Wait.

@@ -46,7 +46,7 @@ func (h host) newLedgerSnapshot(contents ledger.Contents, self, parent string, a
 	for i := range entries {
 		entry := s.all[entries[i].ID]
 		switch age := s.now.Sub(entry.Touched).Abs(); {
-		case s.scopeOf(entry.Parent, entry.Above) != s.outer:
+		case s.scopeOf(entry.Parent, entry.Above) != s.outer, entry.State == ledger.Held:
 		case !entry.Live:
 			if age < ledger.KeepEnded {
 				s.ended = append(s.ended, entry)

@@ -66,9 +66,7 @@ func (a *acquisition) wait(ctx context.Context) (*Booking, error) {
 	if err := a.publish(a.record); err != nil {
 		return nil, err
 	}
-	if a.displaced != "" {
-		a.ledger.Ring(a.displaced) // so that it publishes its later turn, and doesn't get this one back
-	}
+	a.ringDisplaced()
 	if a.request.OnQueued != nil {
 		a.request.OnQueued()
 	}
@@ -133,6 +131,9 @@ func (w *waitLoop) step(ctx context.Context, cause wakeUp) (*Booking, error) {
 	}
 	if w.ticket.CancelAsked() {
 		return nil, ErrCancelled
+	}
+	if w.request.Serve != nil {
+		w.request.Serve(w.bell, func(next Request) (bool, error) { return w.change(ctx, next) })
 	}
 	if changed, err := w.refresh(ctx); err != nil {
 		return nil, err

@@ -27,7 +27,9 @@ func (b *batch) append(record journal.Record) {
 func (b *batch) started(l *line, record journal.Record, job *report.Report) {
 	record.Event, record.GPUs = journal.Start, gpusOf(job)
 	b.record(l, record)
-	l.attempts++
+	if l.attempts++; job != nil {
+		l.latestJob = job.Job
+	}
 	b.progress.start(l)
 	b.sayStart(l, job)
 }
@@ -44,7 +46,9 @@ func (b *batch) takeBack(l *line, before journal.Record) {
 
 // ended takes an End record as started does, and reports whether the line is to run again.
 func (b *batch) ended(l *line, record journal.Record) (again bool) {
-	record.Event = journal.End
+	if record.Event = journal.End; l.cancelled && record.Status != journal.Succeeded {
+		record.Status, record.Reason = journal.Cancelled, ""
+	}
 	b.record(l, record)
 	if record.Status == journal.Failed {
 		l.failures++
@@ -71,7 +75,7 @@ func (b *batch) ended(l *line, record journal.Record) (again bool) {
 
 // isExcused is true of a script's job that it has done other work in place of, or has started in the background and then stopped.
 func (l *line) isExcused() bool {
-	return l.job != nil && (l.job.Rescued || l.dropped && l.job.Background)
+	return l.job != nil && (l.job.Rescued || l.dropped && !l.cancelled && l.job.Background)
 }
 
 func (b *batch) succeeded() bool {

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"vramrun/internal/detach"
 	"vramrun/internal/job"
 	"vramrun/internal/ledger"
+	"vramrun/internal/lookup"
 	"vramrun/internal/notify"
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
@@ -38,6 +40,8 @@ type runner interface {
 	check(job.Spec) (pool []string, err error)
 	// signal passes on one that a script has sent to its job.
 	signal(*line, syscall.Signal)
+	// renumbered is called when lines have been added, which may have moved the others.
+	renumbered()
 	// run returns when no line is running and no more will start.
 	run()
 }
@@ -82,6 +86,14 @@ type batch struct {
 	progress   progress
 	entry      *ledger.BatchTicket
 	notifier   *notify.Notifier
+	// bell is made again when the ledger has been deleted, and sends on rung.
+	bell     atomic.Pointer[ledger.Bell]
+	rung     chan struct{}
+	recorder recorder
+	// after is nil without --after.
+	after *lookup.After
+	// content is the file's, from when it is read until it is parsed.
+	content []byte
 
 	// Nothing more starts once one of these is set.
 	halted      bool
@@ -112,6 +124,16 @@ func Run(caller *detach.Caller, options cli.Options, usage error, v *voice.Voice
 	if options.DryRun {
 		return b.dryRun(usage)
 	}
+	if usage == nil && options.Batch.Resume {
+		if settled, err := b.handOver(); settled {
+			// The report and --notify are the running batch's.
+			if err != nil {
+				v.Fail(err)
+			}
+			v.Flush()
+			return b.exitStatus(err)
+		}
+	}
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stderr must not end the batch
 	b.notifier = notify.New(options.Notify, v)
 	b.watchForKill()
@@ -124,6 +146,7 @@ func Run(caller *detach.Caller, options cli.Options, usage error, v *voice.Voice
 		b.voice.Fail(err)
 	}
 	b.writeReport(err)
+	b.recorder.end(b.ending(err))
 	b.notifyEnd(err)
 	b.voice.Flush()
 	return b.exitStatus(err)
@@ -136,13 +159,18 @@ func (b *batch) run() error {
 	b.supervisor = launch.NewSupervisor()
 	b.signals, b.news = b.supervisor.Interrupted(), make(chan news)
 	b.sayOpening()
+	if b.awaitOthers(); b.closed() {
+		b.script = nil
+	}
 	if b.script != nil {
 		if err := b.script.start(); err != nil {
 			b.script = nil
 			b.breakDown(err)
 		}
 	}
-	b.runner.run()
+	if b.after.Labels() == nil {
+		b.runner.run()
+	}
 	if b.broken == nil && b.interrupted == 0 {
 		b.caller.Release(b.voice) // Slurm had nothing to run
 	}

@@ -157,6 +157,8 @@ func (c *cluster) run() {
 			if time.Since(asked) < pause {
 				continue
 			}
+		case <-c.rung:
+			c.serve()
 		case <-time.After(redrawEvery):
 		}
 		if c.readFiles() || c.interrupted != 0 {
@@ -219,6 +221,8 @@ func (c *cluster) cancel() {
 		}
 	}
 }
+
+func (c *cluster) renumbered() { slices.SortFunc(c.queue, byPlace) }
 
 // signal can only stop a task.
 func (c *cluster) signal(l *line, _ syscall.Signal) {

@@ -23,25 +23,41 @@ func (b *batch) label(l *line) string {
 
 // enterLedger shows the batch there until leave is called. One that can't write there still runs.
 func (b *batch) enterLedger() (leave func()) {
-	b.entry = ledger.At(b.options.LedgerDir).NewBatch(ledger.Batch{
-		ID: b.id, Name: b.name(), PID: launch.PID(), Namespace: proc.Namespace(), Arrived: b.began, ToCome: b.toCome(),
+	l := ledger.At(b.options.LedgerDir)
+	b.entry = l.NewBatch(ledger.Batch{
+		ID: b.id, Name: b.name(), File: filepath.Base(b.fileName()), PID: launch.PID(), Namespace: proc.Namespace(), Arrived: b.began,
+		ToCome: b.toCome(), After: b.after.Labels(),
 	})
-	if err := b.entry.Refresh(); err != nil {
+	b.rung = make(chan struct{}, 1)
+	refresh := func() error {
+		made, err := b.entry.Refresh()
+		if made {
+			b.bell.Load().Close()
+			bell, _ := l.NewBell(b.id, b.rung) // without one, it answers no requests
+			b.bell.Store(bell)
+		}
+		return err
+	}
+	if err := refresh(); err != nil {
 		b.voice.Say("warning: --status and --cancel will not find this batch: %v", err)
 	}
+	b.recorder.begin(b)
 	leaving := make(chan struct{})
 	go func() {
-		for tick := time.Tick(refreshEvery); ; {
+		for tick, slowTick := time.Tick(refreshEvery), time.Tick(recordEvery); ; {
 			select {
 			case <-leaving:
 				return
 			case <-tick:
-				_ = b.entry.Refresh() // its lines tell of a ledger that has broken
+				_ = refresh() // its lines tell of a ledger that has broken
+			case <-slowTick:
+				b.recorder.draft()
 			}
 		}
 	}()
 	return func() {
 		leaving <- struct{}{}
+		b.bell.Load().Close()
 		b.entry.Release()
 	}
 }
@@ -56,4 +72,4 @@ func (b *batch) noticeCancel() bool {
 }
 
 // publishToCome takes how many of the waiting lines are in the ledger themselves.
-func (b *batch) publishToCome(queued int) { b.entry.SetToCome(max(0, b.toCome()-queued)) }
+func (b *batch) publishToCome(queued int) { b.entry.Show(max(0, b.toCome()-queued), b.after.Labels()) }

@@ -26,11 +26,13 @@ type line struct {
 	plan.Line
 	// place is its index among the lines.
 	place int
-	// job is nil in a list. Dropped is set once the script has told it to stop.
-	job     *script.Job
-	dropped bool
-	key     string
-	request *request
+	// job is nil in a list. Dropped is set once it has been told to stop, by the script or else by --cancel.
+	job                *script.Job
+	dropped, cancelled bool
+	// latestJob is the id of its latest attempt to have started.
+	latestJob string
+	key       string
+	request   *request
 	// regrown are the flags that enlarge a retry's booking.
 	regrown []cli.Flag
 	// given is its size before any regrowth, and followed the peak of others that it has last been sized by.
@@ -111,6 +113,9 @@ func (l *line) programs() string {
 	}
 	return strings.Join(slices.Compact(programs), "\n")
 }
+
+// isDone reports whether it will not run again in this batch.
+func (l *line) isDone() bool { return l.over || l.earlier }
 
 // isOnce is true of a script's job whose input can't be read again.
 func (l *line) isOnce() bool { return l.job != nil && l.job.Once }

@@ -98,6 +98,8 @@ func (r *local) run() {
 			r.losePatience()
 			r.showProgress()
 		case <-recheck:
+		case <-r.rung:
+			r.serve()
 		}
 		// Slurm signals the lines too, and their ends must not pass for their own doing.
 		for len(r.signals) > 0 {
@@ -112,6 +114,22 @@ func (r *local) run() {
 		r.stopper.Stop(context.Background(), r.options.Grace, stop.All) // such as what an ended line left on a GPU
 		ledger.At(r.options.LedgerDir).CancelWithin(r.id)               // a container is no descendant, and only its line can stop it
 	}
+}
+
+// renumbered keeps the queue in the file's order, and has --status and --cancel know each line by its number there.
+func (r *local) renumbered() {
+	for _, g := range r.queue.open() {
+		slices.SortFunc(g.lines, byPlace)
+	}
+	for _, a := range r.live {
+		if label := r.label(a.line); label != a.label && a.began {
+			a.label = label
+			_, _ = a.socket.Write(link.RelabelAs(label)) // if it has died, its end tells
+		} else if label != a.label {
+			a.recalled = true
+		}
+	}
+	r.recallOutdated()
 }
 
 // busy reports whether a line runs, or is about to.

@@ -32,6 +32,8 @@ type logs struct {
 	lock *os.File
 	// submitted are the tasks that an earlier run left with Slurm. At the end, they are those that no line has claimed.
 	submitted []journal.Record
+	// history is what earlier runs came to, for lines that are added to this one.
+	history journal.History
 	// listing is the one that the journal has already, until this run has begun.
 	listing []journal.Listed
 	// unlisted is release 0.1.0's listing of a script, until the journal has it.
@@ -98,7 +100,7 @@ func (b *batch) openLogs(d *logs, earlier *journal.History) error {
 	if err := b.findSubmitted(d, history); err != nil {
 		return err
 	}
-	*earlier, d.listing = history, history.Listing()
+	*earlier, d.history, d.listing = history, history, history.Listing()
 	return nil
 }
 

@@ -14,9 +14,15 @@ type gate struct {
 
 // newGate takes the lines that are to run, in order.
 func newGate(pending []*line) gate {
-	awaited := slices.DeleteFunc(slices.Clone(pending), func(l *line) bool { return l.Before == 0 })
-	slices.SortStableFunc(awaited, func(a, b *line) int { return cmp.Compare(a.Before, b.Before) })
-	return gate{held: pending, awaited: awaited}
+	g := gate{held: pending}
+	g.await(pending)
+	return g
+}
+
+// await takes those lines again, when their order has changed.
+func (g *gate) await(pending []*line) {
+	g.awaited = slices.DeleteFunc(slices.Clone(pending), func(l *line) bool { return l.Before == 0 })
+	slices.SortStableFunc(g.awaited, func(a, b *line) int { return cmp.Compare(a.Before, b.Before) })
 }
 
 // release returns the lines that may start now, and could not before.

@@ -15,6 +15,8 @@ import (
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/batch/plan"
 	"vramrun/internal/cli"
+	"vramrun/internal/ledger"
+	"vramrun/internal/lookup"
 	"vramrun/internal/voice"
 	"vramrun/launch"
 )
@@ -30,6 +32,9 @@ func (b *batch) plan(usage error) error {
 	}
 	file, err := b.readFile()
 	if err != nil {
+		return err
+	}
+	if b.after, err = lookup.FindAfter(ledger.At(b.options.LedgerDir), b.options.After, b.voice); err != nil {
 		return err
 	}
 	newRunner := newLocal
@@ -124,27 +129,47 @@ func (b *batch) fileName() string {
 	return b.options.Batch.File
 }
 
+// load reads the file, unless that has been done.
+func (b *batch) load() (err error) {
+	if b.content != nil {
+		return nil
+	}
+	source := os.Stdin
+	if b.options.Batch.File != "-" && b.caller == nil { // a detached batch's is open already
+		source, err = os.Open(b.options.Batch.File)
+		defer source.Close()
+	}
+	if err == nil {
+		b.content, err = jobsfile.Load(source)
+	}
+	if err == nil && b.caller != nil {
+		err = b.caller.DropStdin()
+	}
+	return b.unreadable(err)
+}
+
+func (b *batch) unreadable(err error) error {
+	if err != nil {
+		return fmt.Errorf("cannot read %s: %w", b.fileName(), unwrapPath(err))
+	}
+	return nil
+}
+
 func (b *batch) readFile() (jobsfile.File, error) {
 	b.shell = "bash"
 	if _, err := launch.Resolve(b.shell, b.env); err != nil {
 		b.shell = "/bin/sh"
 	}
-	source := os.Stdin
-	if b.options.Batch.File != "-" && b.caller == nil { // a detached batch's is open already
-		var err error
-		if source, err = os.Open(b.options.Batch.File); err != nil {
-			return jobsfile.File{}, fmt.Errorf("cannot read %s: %w", b.fileName(), unwrapPath(err))
-		}
-		defer source.Close()
+	if err := b.load(); err != nil {
+		return jobsfile.File{}, err
 	}
-	file, err := jobsfile.Read(source, jobsfile.Shell{Path: b.options.Batch.File, POSIX: b.shell != "bash", Lookup: os.LookupEnv, IsProgram: b.programs()})
-	if err == nil && b.caller != nil {
-		err = b.caller.DropStdin()
-	}
-	if err != nil {
-		return file, fmt.Errorf("cannot read %s: %w", b.fileName(), unwrapPath(err))
-	}
-	return file, nil
+	defer func() { b.content = nil }()
+	return b.parse(b.content)
+}
+
+func (b *batch) parse(content []byte) (jobsfile.File, error) {
+	file, err := jobsfile.Parse(content, jobsfile.Shell{Path: b.options.Batch.File, POSIX: b.shell != "bash", Lookup: os.LookupEnv, IsProgram: b.programs()})
+	return file, b.unreadable(err)
 }
 
 // programs tells a program from a builtin or an exported function, looking each name up once.
@@ -163,11 +188,20 @@ func (b *batch) programs() func(name string) bool {
 // judge gives each line its key and its request.
 func (b *batch) judge(commands []plan.Line) []*line {
 	lines, keys := make([]*line, len(commands)), journal.Keys{}
+	for i, command := range commands {
+		lines[i] = &line{Line: command, place: i, key: keys.Next(command.Key)}
+	}
+	if b.giveRequests(lines); b.options.Batch.Jobs == 1 {
+		keepChain(lines)
+	}
+	return lines
+}
+
+func (b *batch) giveRequests(lines []*line) {
 	var previous *line
 	nothing := &request{}
-	for i, command := range commands {
-		l := &line{Line: command, place: i, key: keys.Next(command.Key)}
-		switch lines[i] = l; {
+	for _, l := range lines {
+		switch {
 		case l.Chore:
 			l.request = nothing
 		case previous != nil && slices.Equal(l.Flags, previous.Flags) && slices.Equal(l.Variables, previous.Variables) &&
@@ -177,10 +211,12 @@ func (b *batch) judge(commands []plan.Line) []*line {
 			l.request, previous = b.requestOf(l), l
 		}
 	}
-	if b.options.Batch.Jobs == 1 {
-		keepChain(lines)
-	}
-	return lines
+}
+
+// checkShared fails if a line with no options of its own could never run.
+func (b *batch) checkShared() error {
+	r := b.requestOf(&line{})
+	return cmp.Or(r.invalid, r.unfit)
 }
 
 func (b *batch) requestOf(l *line) *request {

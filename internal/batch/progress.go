@@ -23,13 +23,18 @@ type progress struct {
 }
 
 func newProgress(lines []*line) progress {
-	p := progress{total: len(lines), running: map[*line]time.Time{}}
+	p := progress{running: map[*line]time.Time{}}
+	p.recount(lines)
+	return p
+}
+
+func (p *progress) recount(lines []*line) {
+	*p = progress{total: len(lines), running: p.running, live: p.live}
 	for _, l := range lines {
-		if l.earlier {
+		if l.isDone() {
 			p.end(l, false)
 		}
 	}
-	return p
 }
 
 func (p *progress) start(l *line) {

@@ -20,7 +20,7 @@ func TestALineIsStaleIfItWaitsForAnotherProgramThatRunsAgain(t *testing.T) {
 		"fit !,wait,mkdir out,sum":               "sum",
 		"mkdir !,fit 1,wait,sum":                 "",
 	} {
-		file := must(jobsfile.Read(strings.NewReader(strings.ReplaceAll(list, ",", "\n")), jobsfile.Shell{Lookup: func(string) (string, bool) { return "", false }}))
+		file := must(jobsfile.Parse([]byte(strings.ReplaceAll(list, ",", "\n")), jobsfile.Shell{Lookup: func(string) (string, bool) { return "", false }}))
 		history := journal.History{Last: map[string]journal.Record{}}
 		var lines []*line
 		for i, command := range file.Lines {

@@ -78,7 +78,7 @@ func (b *batch) sayEnd(l *line, again bool) {
 		b.sayEvent("line %s succeeded%s", l.id(), after)
 	case end.Status == journal.Interrupted:
 		b.sayEvent("line %s was stopped%s", l.id(), after)
-	case end.Status == journal.Cancelled && end.Job != nil && end.Job.StartedAt == nil:
+	case end.Status == journal.Cancelled && (end.Job != nil && end.Job.StartedAt == nil || end.Log == ""):
 		b.voice.Say("line %s was cancelled before it started", l.id())
 	case end.Status == journal.Cancelled:
 		b.voice.Say("line %s was cancelled%s", l.id(), after)

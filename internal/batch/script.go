@@ -48,8 +48,8 @@ func (b *batch) planScript(text string) error {
 	if err := b.explain(script.Check(s.Bash, text)); err != nil {
 		return err
 	}
-	if r := b.requestOf(&line{}); cmp.Or(r.invalid, r.unfit) != nil {
-		return cmp.Or(r.invalid, r.unfit)
+	if err := b.checkShared(); err != nil {
+		return err
 	}
 	b.script, b.progress = s, newProgress(nil)
 	if o.Resume {

@@ -42,6 +42,8 @@ func (r *local) signal(l *line, sig syscall.Signal) {
 	case at < 0 && l.dropped:
 		r.queue.remove(l)
 		r.ended(l, journal.Record{Status: journal.Interrupted})
+	case l.cancelled:
+		r.live[at].dismissWith(link.Cancel)
 	case l.dropped:
 		r.live[at].dismiss()
 	case at >= 0 && r.live[at].began:

@@ -90,5 +90,5 @@ func (p *parser) takeArguments(args, words []string) {
 
 // TunesBatch reports whether the flag is about a batch as a whole, and so means nothing to a line.
 func (f Flag) TunesBatch() bool {
-	return f.Name == "logs" || f.Name == "detach" || slices.ContainsFunc(batchGroup.Options, func(o Option) bool { return o.Name == f.Name })
+	return f.Name == "logs" || f.Name == "detach" || f.Name == "after" || slices.ContainsFunc(batchGroup.Options, func(o Option) bool { return o.Name == f.Name })
 }

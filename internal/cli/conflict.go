@@ -55,7 +55,8 @@ func (o Options) Ceiling(sizes ...int64) (limit units.Size, warning error) {
 }
 
 var modeFlags = map[Mode]string{
-	RunBatch: "batch", ShowStatus: "status", ShowBatch: "batch --status", CancelJob: "cancel", ShowHistory: "history", ShowUsage: "usage",
+	RunBatch: "batch", ShowStatus: "status", ShowBatch: "batch --status", CancelJob: "cancel", ChangeJob: "change", FollowJob: "follow",
+	ShowHistory: "history", ShowUsage: "usage",
 	ShowDoctor: "doctor", RunSelftest: "selftest", ShowCompletion: "completion",
 }
 
@@ -64,6 +65,8 @@ var modeOptions = map[Mode][]string{
 	ShowStatus:     {"status", "json", "prometheus", "watch", "interval", "quiet", "verbose"},
 	ShowBatch:      {"status", "batch", "logs", "json", "quiet", "verbose"},
 	CancelJob:      {"cancel", "quiet", "verbose"},
+	ChangeJob:      append([]string{"change", "quiet", "verbose"}, changeable...),
+	FollowJob:      {"follow", "quiet", "verbose"},
 	ShowHistory:    {"history", "since", "json", "quiet", "verbose"},
 	ShowUsage:      {"usage", "since", "json", "quiet", "verbose"},
 	ShowDoctor:     {"doctor", "json", "quiet", "verbose"},

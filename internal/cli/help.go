@@ -15,7 +15,8 @@ so on. Exit status: the command's, or 75 wait ran out, 122 finding, 123 ceiling,
 var Synopsis = []string{
 	"[OPTION]... [--] [NAME=VALUE]... COMMAND [ARG]...",
 	"[OPTION]... --batch FILE [ARG]...",
-	"--status | --cancel JOB | --history | --usage | --doctor",
+	"--follow JOB | --change JOB OPTION... | --cancel JOB...",
+	"--status | --history | --usage | --doctor",
 }
 
 // Example is a command line, and what it does.

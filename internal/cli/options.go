@@ -27,6 +27,8 @@ const (
 	// ShowBatch is --batch with --status.
 	ShowBatch
 	CancelJob
+	ChangeJob
+	FollowJob
 	ShowHistory
 	ShowUsage
 	ShowDoctor
@@ -95,6 +97,8 @@ type Options struct {
 	Tolerance units.Tolerance
 
 	Detach bool
+	// After are the jobs that must succeed first.
+	After []string
 	// Logs is empty for the default, and Notify for no command.
 	Logs, Notify string
 
@@ -106,8 +110,8 @@ type Options struct {
 	Level               voice.Level
 
 	JSON, Watch, Prometheus bool
-	// Cancel is the job that --cancel names.
-	Cancel string
+	// Targets are the jobs that --cancel, --change or --follow names.
+	Targets []string
 	// Since is zero for all that is recorded.
 	Since time.Duration
 	// Shell is the one that --completion names.

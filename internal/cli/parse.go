@@ -66,8 +66,8 @@ func (p *parser) parse(args []string, lookup func(string) (string, bool), more [
 		p.takeCommand(words)
 	case p.options.Mode == RunBatch || p.options.Mode == ShowBatch:
 		p.takeArguments(args, words)
-	case p.options.Cancel == "--name" && len(words) == 1:
-		p.options.Cancel = words[0] // as in --cancel --name NAME
+	case p.options.Mode >= CancelJob && p.options.Mode <= FollowJob:
+		p.takeTargets(words)
 	case len(words) > 0:
 		p.fail(fmt.Errorf("--%s takes no command, but %q follows it", modeFlags[p.options.Mode], words[0]))
 	}

@@ -84,9 +84,9 @@ var Groups = []Group{
 			set: func(o *Options, text string) (err error) { o.Interval, err = positiveDuration(text); return }},
 		{Name: "idle-after", Value: "DURATION", Minor: true, Help: "when an idle job becomes a finding (10m)",
 			set: func(o *Options, text string) (err error) { o.IdleAfter, err = positiveDuration(text); return }},
-		{Name: "reap", Help: "stop what the command leaves holding GPU memory",
+		{Name: "reap", Minor: true, Help: "stop what the command leaves holding GPU memory",
 			set: func(o *Options, text string) (err error) { o.Reap, err = parseSwitch(text); return }},
-		{Name: "baseline", Value: "FILE", reach: private, Help: "compare the peak with that in an earlier --report", set: setBaseline},
+		{Name: "baseline", Value: "FILE", reach: private, Minor: true, Help: "compare the peak with that in an earlier --report", set: setBaseline},
 		{Name: "tolerance", Value: "AMOUNT", Minor: true, Help: "how far the peak may rise above the baseline's (10%)",
 			set: func(o *Options, text string) (err error) { o.Tolerance, err = units.ParseTolerance(text); return }},
 		{Name: "fail-on", Value: "KINDS", Help: "exit 122 on these findings", set: addKinds(func(o *Options) *watch.Kinds { return &o.FailOn })},
@@ -94,8 +94,15 @@ var Groups = []Group{
 		{Name: "ignore", Value: "KINDS", Minor: true, Help: "say nothing of these findings", set: addKinds(func(o *Options) *watch.Kinds { return &o.Ignore })},
 	}},
 	{"While you are away", []Option{
+		{Name: "name", Value: "TEXT", Help: "what you and others know the job by", set: setName},
 		{Name: "detach", reach: flagOnly, Help: "go on in the background, and print the job's id",
 			set: func(o *Options, text string) (err error) { o.Detach, err = parseSwitch(text); return }},
+		{Name: "after", Value: "JOB", reach: flagOnly, Help: "join the queue once that job has succeeded",
+			set: func(o *Options, text string) (err error) {
+				o.After = append(o.After, text)
+				_, err = nonEmpty(text)
+				return err
+			}},
 		{Name: "logs", Value: "DIR", reach: private, Minor: true, Help: "for a detached job's log, or a batch's logs and journal",
 			set: func(o *Options, text string) (err error) { o.Logs, err = nonEmpty(text); return }},
 		{Name: "notify", Value: "COMMAND", reach: private, Help: "run this at the start, at each finding and at the end",
@@ -107,21 +114,17 @@ var Groups = []Group{
 			set: func(o *Options, text string) (err error) { o.Report, err = nonEmpty(text); return }},
 		{Name: "trace", Value: "FILE", reach: private, Minor: true, Help: "stream the samples as CSV",
 			set: func(o *Options, text string) (err error) { o.Trace, err = nonEmpty(text); return }},
-		{Name: "plot", Value: "FILE", reach: private, Help: "draw memory over time as SVG",
+		{Name: "plot", Value: "FILE", reach: private, Minor: true, Help: "draw memory over time as SVG",
 			set: func(o *Options, text string) (err error) { o.Plot, err = nonEmpty(text); return }},
-		{Name: "name", Value: "TEXT", Minor: true, Help: "what other users see (default: program and script)", set: setName},
 		{Name: "quiet", Short: "q", Minor: true, Help: "errors only", set: setLevel(voice.Quiet)},
 		{Name: "verbose", Short: "v", Minor: true, Help: "also the reason for each choice", set: setLevel(voice.Verbose)},
 	}},
 	batchGroup,
 	{"Instead of a command", []Option{
 		{Name: "status", reach: flagOnly, Help: "show the GPUs, who holds what, and the queue", set: setMode(ShowStatus)},
-		{Name: "cancel", Value: "JOB", reach: flagOnly, Help: "stop a job or a batch of yours, by its id or name",
-			set: func(o *Options, text string) (err error) {
-				o.Mode = max(o.Mode, CancelJob)
-				o.Cancel, err = nonEmpty(text)
-				return err
-			}},
+		{Name: "follow", Value: "JOB", reach: flagOnly, Help: "print a job's log as it grows, and exit with its status", set: setTarget(FollowJob)},
+		{Name: "change", Value: "JOB", reach: flagOnly, Help: "give a waiting job another -m, -t or --first; a batch -j", set: setTarget(ChangeJob)},
+		{Name: "cancel", Value: "JOB", reach: flagOnly, Help: "stop jobs or batches of yours, by their ids or names", set: setTarget(CancelJob)},
 		{Name: "history", reach: flagOnly, Help: "list your ended jobs", set: setMode(ShowHistory)},
 		{Name: "usage", reach: flagOnly, Minor: true, Help: "sum each user's GPU-hours and waits", set: setMode(ShowUsage)},
 		{Name: "since", Value: "DURATION", reach: flagOnly, Minor: true, Help: "how far back --history or --usage looks",

@@ -142,7 +142,11 @@ func (r *Run) Start(v *voice.Voice) (launch.Status, error) {
 	if !relay(messages) {
 		status := process.Status()
 		_, _ = r.log.Seek(r.headerSize, io.SeekStart) // a plain file can
-		_, _ = io.Copy(os.Stderr, r.log)              // there is nowhere to report a broken stderr
+		out := os.Stderr
+		if status.Code == 0 {
+			out = os.Stdout // it has handed its lines to a running batch, and has printed that one's id
+		}
+		_, _ = io.Copy(out, r.log) // there is nowhere to report a failure
 		r.removeLog()
 		return status, nil
 	}

@@ -71,3 +71,15 @@ func MakePrivate(dir string) error {
 	}
 	return unix.Chmod(dir, 0o700)
 }
+
+// StateDir is where vramrun keeps what is the user's own.
+func StateDir(getenv func(string) string) (string, error) {
+	state := getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(state) {
+		state = filepath.Join(getenv("HOME"), ".local", "state")
+	}
+	if !filepath.IsAbs(state) {
+		return "", errors.New("neither XDG_STATE_HOME nor HOME is set to a full path")
+	}
+	return filepath.Join(state, "vramrun"), nil
+}

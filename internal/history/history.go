@@ -9,12 +9,12 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"vramrun/internal/fileutil"
 	"vramrun/internal/units"
 )
 
@@ -62,23 +62,11 @@ type History struct{ dir string }
 
 // Locate finds the history from the XDG variables. It touches nothing.
 func Locate(getenv func(string) string) (History, error) {
-	state, err := StateDir(getenv)
+	state, err := fileutil.StateDir(getenv)
 	if err != nil {
 		return History{}, err
 	}
 	return History{filepath.Join(state, "history")}, nil
-}
-
-// StateDir is where vramrun keeps what is the user's own.
-func StateDir(getenv func(string) string) (string, error) {
-	state := getenv("XDG_STATE_HOME")
-	if !filepath.IsAbs(state) {
-		state = filepath.Join(getenv("HOME"), ".local", "state")
-	}
-	if !filepath.IsAbs(state) {
-		return "", errors.New("neither XDG_STATE_HOME nor HOME is set to a full path")
-	}
-	return filepath.Join(state, "vramrun"), nil
 }
 
 // Recall returns what the runs under these keys teach. Either figure is 0 if it is unknown.

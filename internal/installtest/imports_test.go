@@ -12,10 +12,10 @@ var layers = [][]string{
 	{"units", "launcher"},
 	{"launch", "proc", "fileutil", "voice"},
 	{"gpu", "ledger", "history", "report", "usage", "container"},
-	{"select", "watch", "guard", "mps", "notify", "detach"},
+	{"select", "watch", "guard", "mps", "notify", "detach", "lookup"},
 	{"cli", "stop", "baseline"},
 	{"job"},
-	{"batch", "selftest", "status", "cancel", "lookback"},
+	{"batch", "selftest", "status", "control", "lookback"},
 }
 
 func TestNoImportRunsUpwards(t *testing.T) {

@@ -53,10 +53,10 @@ func (b Booking) ceilingOn(share selector.Share) int64 {
 	return b.Ceiling.Of(share.Memory.Usable)
 }
 
-// acquire waits for the job's GPUs. The Booking must be released even after an error.
-func (r runner) acquire(ctx context.Context, spec Spec) (booking Booking, err error) {
-	r.ceiling(spec, nil) // its warning should come before the wait
-	r.saySite(spec)
+// acquire waits for the job's GPUs, and takes any --change meanwhile. The Booking must be released even after an error.
+func (r runner) acquire(ctx context.Context, spec *Spec) (booking Booking, err error) {
+	r.ceiling(*spec, nil) // its warning should come before the wait
+	r.saySite(*spec)
 	ask, began := selector.Acquire, time.Now()
 	if spec.DryRun {
 		ask = selector.Preview
@@ -64,10 +64,10 @@ func (r runner) acquire(ctx context.Context, spec Spec) (booking Booking, err er
 	err = r.interruptibly(ctx, func(ctx context.Context) (err error) {
 		var plan mpsPlan
 		booking, plan, err = r.selectGPUs(ctx, spec, ask)
-		booking.Waited, booking.Ceiling = time.Since(began), r.ceiling(spec, booking.Shares)
+		booking.Waited, booking.Ceiling = time.Since(began), r.ceiling(*spec, booking.Shares)
 		booking.ceilingIsBooked = booking.Ceiling.Percent > 0 && booking.Ceiling == spec.Mem && spec.wants.Share == 0
 		if err == nil && spec.MPS {
-			booking.daemon, booking.lease, err = r.joinMPS(ctx, spec, booking, plan)
+			booking.daemon, booking.lease, err = r.joinMPS(ctx, *spec, booking, plan)
 		}
 		return err
 	})
@@ -76,7 +76,7 @@ func (r runner) acquire(ctx context.Context, spec Spec) (booking Booking, err er
 		r.voice.Say("%v; running without one", err)
 		return booking, nil
 	case err != nil:
-		return booking, HintFallback(NameSiteDefaults(spec, err))
+		return booking, HintFallback(NameSiteDefaults(*spec, err))
 	case booking.Shown != nil && booking.Renumbered:
 		return booking, voice.WithHint(fmt.Errorf("a GPU was lost during the wait, so %s could now mean another card", spec.wants.Names.Text), "see what nvidia-smi says of the GPUs")
 	case spec.IDs == cli.IndexIDs && booking.Renumbered:
@@ -116,11 +116,19 @@ func HintFallback(err error) error {
 func (r runner) checkRequest(spec Spec) error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_, _, err := r.selectGPUs(ctx, spec, selector.Preview)
-	if ctx.Err() != nil || errors.Is(err, selector.ErrWaitOver) || errors.Is(err, gpu.ErrAbsent) {
+	if err := r.checkAhead(ctx, spec); ctx.Err() == nil && !errors.Is(err, gpu.ErrAbsent) {
+		return err
+	}
+	return nil
+}
+
+// checkAhead fails if the request could never be booked.
+func (r runner) checkAhead(ctx context.Context, spec Spec) error {
+	_, _, err := r.selectGPUs(ctx, &spec, selector.Preview)
+	if err == nil || errors.Is(err, selector.ErrWaitOver) || errors.Is(err, gpu.ErrAbsent) && spec.CPUFallback {
 		return nil
 	}
-	return err
+	return HintFallback(err)
 }
 
 // ceiling is the --limit that holds on these shares. It warns if --mem has overridden it.
@@ -137,7 +145,7 @@ func (r runner) ceiling(spec Spec, shares []selector.Share) units.Size {
 }
 
 // selectGPUs opens the driver and calls ask, which is selector.Acquire or Preview. The driver's start counts towards --wait.
-func (r runner) selectGPUs(ctx context.Context, spec Spec,
+func (r runner) selectGPUs(ctx context.Context, spec *Spec,
 	ask func(context.Context, selector.Machine, selector.Request) (*selector.Booking, error),
 ) (Booking, mpsPlan, error) {
 	began := time.Now()
@@ -167,15 +175,18 @@ func (r runner) selectGPUs(ctx context.Context, spec Spec,
 		joinedQueue = true
 		r.observers.queued()
 	}
+	request.Serve = func(bell *ledger.Bell, change selector.Change) {
+		r.serveChanges(bell, spec, func(next Spec) (bool, error) { return change(next.Request()) })
+	}
 	request.OnExplained = func() {
 		slow.Stop()
-		r.sayWanted(spec)
+		r.sayWanted(*spec)
 	}
 	if time.Since(began) < slowDriver {
 		slow = time.AfterFunc(slowDriver-time.Since(began), func() { r.saySlowDriver(driver) })
 		defer slow.Stop()
 	}
-	plan, err := r.planMPS(ctx, spec, driver)
+	plan, err := r.planMPS(ctx, *spec, driver)
 	if err != nil {
 		return Booking{}, plan, err
 	}

@@ -27,6 +27,7 @@ var grantVariables = []string{
 
 // passToApptainer adds the prefixed copies to env, to which this run has added the assignments.
 // What the run assigned replaces a copy that the user has set. What it only inherited does not.
+// In the container a copy beats the plain variable, and Apptainer's --env beats both.
 func passToApptainer(env, assignments launch.Env) launch.Env {
 	env = env.Without(outerCopies(env)...)
 	hasCopy := func(name string) bool { return hasApptainerCopy(env, name) }

@@ -36,6 +36,18 @@ func readGate(o cli.Options, patience Patience) *gate {
 	return g
 }
 
+// readAgain is for a job that has waited for others, one of which may have written the file.
+func (g *gate) readAgain(o cli.Options, v *voice.Voice) error {
+	if g == nil {
+		return nil
+	}
+	now := readGate(o, NewPatience(o.Wait, v))
+	if now.err == nil {
+		g.Baseline = now.Baseline
+	}
+	return now.err
+}
+
 // isFile reports whether the baseline may be the file at path. Of one that has stalled, only the name is known.
 func (g *gate) isFile(path string) bool {
 	if g != nil && errors.Is(g.err, fileutil.ErrStalled) {

@@ -28,6 +28,7 @@ func RunDetached(caller *detach.Caller, options cli.Options, usage error, v *voi
 			caller.SpeakToLog(v)
 			return nil
 		},
+		Held:    func() { caller.Release(v) },
 		Started: func(Result, *launch.Process) { caller.Release(v) },
 	}
 	// With --wait 0, the caller is told whether the job started.

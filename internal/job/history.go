@@ -45,7 +45,7 @@ func (s Spec) recall() (int64, time.Duration, error) {
 // withHistory returns the Spec with what the queue and --mem auto need of earlier runs.
 func (s Spec) withHistory(v *voice.Voice) Spec {
 	peak, typical, err := s.recall()
-	if s.Typical = typical; !s.MemAuto {
+	if s.Typical, s.RecalledPeak = typical, 0; !s.MemAuto {
 		return s
 	}
 	switch s.RecalledPeak = peak; {

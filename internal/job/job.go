@@ -67,7 +67,8 @@ func runAs(ctx context.Context, id string, options cli.Options, usage error, v *
 		r.keeper.Retain(fd, false)
 	}
 	// The records cover the survivors too. The callers hear of the command's end; the notifier last, since it may wait.
-	records, notifier := r.usageObserver(spec), r.startNotifier(spec)
+	writeJob := jobWriter()
+	records, notifier := r.usageObserver(spec, writeJob), r.startNotifier(spec)
 	callers := slices.Concat(observers{files.observer()}, more, observers{r.notifyObserver(spec, notifier)})
 	r.observers = append(observers{records}, callers...)
 
@@ -85,8 +86,8 @@ func runAs(ctx context.Context, id string, options cli.Options, usage error, v *
 		release(result)
 		resetKeeper()
 		files.restart()
-		spec = restarted(spec, result.Booking)
-		records = r.usageObserver(spec)
+		spec = restarted(result.Spec, result.Booking)
+		records = r.usageObserver(spec, writeJob)
 		r.observers = append(observers{records}, callers...)
 		v.Say("this filler is back in the queue, and its command will run again")
 		result, e = r.bookAndRun(ctx, spec)
@@ -164,12 +165,23 @@ func (r runner) check(ctx context.Context, spec Spec, usage error, more ...error
 // book returns the run so far, whose Booking must be released even after an error.
 func (r runner) book(ctx context.Context, spec Spec) (result Result, err error) {
 	result.Spec = spec.withHistory(r.voice)
-	spec.gate.sayNote(r.voice)
 	if err = r.checkEngine(ctx, &result.Spec); err != nil {
 		return result, err
 	}
+	if len(spec.After) > 0 && spec.Restarts == 0 {
+		var held *ledger.Ticket
+		err = r.interruptibly(ctx, func(ctx context.Context) (err error) { held, err = r.hold(ctx, &result.Spec); return err })
+		if held != nil {
+			defer held.Release(nil)
+			r.observers = append(observers{{Queued: func() { held.Release(nil) }}}, r.observers...)
+		}
+		if err != nil {
+			return result, err
+		}
+	}
+	spec.gate.sayNote(r.voice)
 	for {
-		if result.Booking, err = r.acquire(ctx, result.Spec); err != nil || spec.DryRun {
+		if result.Booking, err = r.acquire(ctx, &result.Spec); err != nil || spec.DryRun {
 			return result, err
 		}
 		if len(result.Booking.Shares) == 0 {

@@ -12,6 +12,8 @@ import (
 type Observer struct {
 	// Resolved is called before the job asks for a GPU, or fails for its mistakes.
 	Resolved func(context.Context) error
+	// Held is called if it has to wait for --after, once the ledger shows that.
+	Held func()
 	// Queued is called if it has to wait, once it has its place in the queue.
 	Queued func()
 	// Booked is called before the command starts, with the result so far.
@@ -37,6 +39,14 @@ func (all observers) resolved(ctx context.Context) (err error) {
 		}
 	}
 	return err
+}
+
+func (all observers) held() {
+	for _, o := range all {
+		if o.Held != nil {
+			o.Held()
+		}
+	}
 }
 
 func (all observers) queued() {

@@ -30,6 +30,9 @@ func (s Spec) isShort() bool {
 
 // limitTime stops the job at its --time, if it has one. It needs nothing of the driver. The function
 // that it returns is called once the command has ended, and waits until no stop can begin any more.
+//
+// An interactive shell ignores TERM, so it is killed after the grace and saves no history.
+// Where /proc is another PID namespace's, only the command itself is stopped.
 func (r runner) limitTime(spec Spec, command *launch.Process, began time.Time, stopper *stopper) (wait func()) {
 	if spec.Time == 0 {
 		return func() {}

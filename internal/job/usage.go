@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"vramrun/internal/fileutil"
-	"vramrun/internal/history"
 	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
 	"vramrun/internal/report"
@@ -36,9 +35,9 @@ var homeDisk, sharedDisk fileutil.Disk
 type progress struct {
 	// result has no Outcome before the end.
 	result Result
-	// queued is when it joined the queue, if it did, and ended is when it did.
-	queued, ended time.Time
-	meter         meter
+	// arrived is when it began, queued when it joined the queue, if it did, and ended when it did.
+	arrived, queued, ended time.Time
+	meter                  meter
 }
 
 // tracker follows a job, and saves its records now and then, so that a killed job's are nearly whole.
@@ -72,7 +71,7 @@ func (t *tracker) save() {
 	p.ended, p.result.peaks, p.meter.gpus = time.Now(), maps.Clone(p.result.peaks), slices.Clone(p.meter.gpus)
 	if p.started() {
 		p.result.Ran = p.ended.Sub(p.result.Began)
-	} else {
+	} else if !p.queued.IsZero() {
 		p.result.Booking.Waited = p.ended.Sub(p.queued)
 	}
 	sharedDisk.StartIfIdle(diskTimeout, func() error { return t.writeUsage(p) })
@@ -81,12 +80,13 @@ func (t *tracker) save() {
 }
 
 // usageObserver keeps the job's records for --usage, --history and --mem auto.
-func (r runner) usageObserver(spec Spec) Observer {
+func (r runner) usageObserver(spec Spec, writeJob func(progress) error) Observer {
 	if spec.DryRun || len(spec.Command) == 0 {
 		return Observer{}
 	}
-	t := &tracker{progress: progress{result: Result{Spec: spec}}, writeUsage: usageWriter(spec), writeJob: jobWriter()}
+	t := &tracker{progress: progress{result: Result{Spec: spec}, arrived: time.Now()}, writeUsage: usageWriter(spec), writeJob: writeJob}
 	return Observer{
+		Held:   func() { t.change(func() {}) },
 		Queued: func() { t.change(func() { t.queued = time.Now() }) },
 		Started: func(soFar Result, _ *launch.Process) {
 			soFar.peaks = map[string]int64{}
@@ -139,7 +139,7 @@ func (p progress) writeAgain() time.Duration {
 	if p.started() {
 		return min(max(p.result.Ran/100, 250*time.Millisecond), 10*time.Second)
 	}
-	return min(max(p.result.Booking.Waited, time.Second), time.Minute) // a queue may have thousands
+	return min(max(p.ended.Sub(p.arrived), time.Second), time.Minute) // a queue may have thousands
 }
 
 // withdrawn reports whether a batch called this line back before it ran, to launch it again or leave it pending.
@@ -178,8 +178,8 @@ func usageWriter(spec Spec) func(progress) error {
 	return func(p progress) error {
 		total := p.usage()
 		part := total.After(earlier)
-		switch refused := p.result.Outcome == report.Failed && p.queued.IsZero(); {
-		case refused || p.withdrawn() || anyRecords(spec.LedgerDir, outer()):
+		switch refusedOrHeld := p.queued.IsZero() && (p.result.Outcome == report.Failed || p.result.Outcome == "" && !p.started()); {
+		case refusedOrHeld || p.withdrawn() || anyRecords(spec.LedgerDir, outer()):
 			writer.Erase()
 		case p.result.Outcome == "" && part.Ran < longestPart:
 			return writer.Draft(part)
@@ -207,21 +207,27 @@ func (p progress) usage() usage.Record {
 // jobWriter returns what writes the record that only the user can read.
 func jobWriter() func(progress) error {
 	var writer *usage.Writer[usage.Job]
-	var host, log string
+	var host, log, dir string
+	var keeper proc.Info
 	return func(p progress) error {
 		if writer == nil {
-			state, err := history.StateDir(os.Getenv)
+			jobs, err := usage.OwnJobs()
 			if err != nil {
 				return err
 			}
-			host, _ = os.Hostname() // Linux always has one
-			writer, log = usage.JobsIn(state, host).Writer(), proc.LogOf(os.Getpid())
+			writer, host, log = jobs.Writer(), jobs.Host(), proc.LogOf(os.Getpid())
+			dir, _ = os.Getwd()                 // a deleted one is unknown
+			keeper, _ = proc.Stat(launch.PID()) // without it, the draft's lock has to do
 		}
 		job := p.job()
-		if job.Host = host; job.Batch == nil || p.started() || p.result.Outcome != report.Cancelled {
+		job.Host, job.Directory, job.Process = host, report.Known(dir), keeper.ID
+		if job.Batch == nil || p.started() || p.result.Outcome != report.Cancelled {
 			job.Log = report.Known(log) // a cancelled batch removes the logs of its waiting lines
 		}
 		switch {
+		case p.result.runsAgain():
+			job.Outcome, job.ExitCode = "", nil
+			return writer.Draft(job)
 		case p.withdrawn() || p.result.Outcome == report.Yielded && !p.result.survived: // its next run stands for it
 			writer.Erase()
 			return nil
@@ -238,6 +244,9 @@ func (p progress) job() usage.Job {
 		ID: r.Spec.ID, Name: r.Spec.Name, Batch: report.Known(r.Spec.InBatch.ID), Label: report.Known(r.Spec.InBatch.Label),
 		StartedAt: report.Known(r.Began.Round(time.Millisecond)), EndedAt: p.ended.Round(time.Millisecond), Outcome: string(r.Outcome),
 		WaitedSeconds: report.Seconds(r.Booking.Waited), RanSeconds: report.Seconds(r.Ran),
+	}
+	if job.Command = KeptCommand(r.Spec.Command); r.Spec.Line != nil {
+		job.Command = KeptCommand(r.Spec.Line.Commands...)
 	}
 	if r.killed {
 		job.Outcome, r.Outcome, r.Status = "", "", launch.Status{}

@@ -30,6 +30,10 @@ type Batch struct {
 	Touched time.Time `json:"-"`
 
 	Name string `json:"name"`
+	// File is what its lines' labels begin with. Release 0.1.0 has none, and takes no requests.
+	File string `json:"file,omitempty"`
+	// After is as for a Held job.
+	After []string `json:"after,omitempty"`
 	// PID is a hint, as a job's is.
 	PID       int       `json:"pid"`
 	Namespace uint64    `json:"pid_namespace"`
@@ -99,25 +103,27 @@ func (t *BatchTicket) content() []byte {
 	return content
 }
 
-// Refresh shows that the batch is awake, and makes its file if there is none.
-func (t *BatchTicket) Refresh() error {
+// Refresh shows that the batch is awake. If it has no file, it makes one and says so.
+func (t *BatchTicket) Refresh() (made bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.inPlace() {
 		t.Touch()
-	} else if err := t.create(t.content()); err != nil {
-		return t.ledger.failure("write to", err)
+		return false, nil
 	}
-	return nil
+	if err := t.create(t.content()); err != nil {
+		return false, t.ledger.failure("write to", err)
+	}
+	return true, nil
 }
 
-// SetToCome publishes how many lines are not yet in the ledger.
-func (t *BatchTicket) SetToCome(lines int) {
+// Show publishes how many lines are not yet in the ledger, and the jobs that the batch still waits for.
+func (t *BatchTicket) Show(toCome int, after []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.batch.ToCome != lines {
-		if t.batch.ToCome = lines; t.file != nil {
-			t.size, _ = write(t.file, t.size, t.content()) // the count is only for show
+	if t.batch.ToCome != toCome || !slices.Equal(t.batch.After, after) {
+		if t.batch.ToCome, t.batch.After = toCome, after; t.file != nil {
+			t.size, _ = write(t.file, t.size, t.content()) // both are only for show
 		}
 	}
 }

@@ -12,7 +12,8 @@ func plantBatch(t *testing.T, content []byte) (*Ledger, *BatchTicket) {
 	t.Helper()
 	l := At(t.TempDir())
 	ticket := l.NewBatch(Batch{ID: NewID()})
-	check(t, ticket.Refresh())
+	_, err := ticket.Refresh()
+	check(t, err)
 	t.Cleanup(ticket.Release)
 	check(t, os.WriteFile(ticket.path(), content, 0o644))
 	return l, ticket

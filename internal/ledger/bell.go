@@ -1,7 +1,9 @@
 package ledger
 
 import (
+	"bytes"
 	"os"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -9,9 +11,18 @@ import (
 // Bell lets any user wake one waiter. It is a FIFO beside the waiter's entry,
 // so it works across containers and uses none of a user's few inotify instances.
 type Bell struct {
-	path string
-	fifo *os.File
+	ledger *Ledger
+	id     string
+	fifo   *os.File
+	// asked is set by a ring for a request.
+	asked atomic.Bool
 }
+
+// The bytes that ring a bell.
+const (
+	plainRing   = 0
+	requestRing = 1
+)
 
 // NewBell makes a bell for a job that has joined. Each ring sends on rung, unless it is full.
 func (l *Ledger) NewBell(id string, rung chan<- struct{}) (*Bell, error) {
@@ -24,7 +35,7 @@ func (l *Ledger) NewBell(id string, rung chan<- struct{}) (*Bell, error) {
 	if err != nil {
 		return nil, err
 	}
-	bell := &Bell{path, fifo}
+	bell := &Bell{ledger: l, id: id, fifo: fifo}
 	if err := fifo.Chmod(0o622); err != nil {
 		bell.Close()
 		return nil, err
@@ -32,8 +43,12 @@ func (l *Ledger) NewBell(id string, rung chan<- struct{}) (*Bell, error) {
 	go func() {
 		rings := make([]byte, 512)
 		for {
-			if _, err := fifo.Read(rings); err != nil {
+			n, err := fifo.Read(rings)
+			if err != nil {
 				return
+			}
+			if bytes.IndexByte(rings[:n], requestRing) >= 0 {
+				bell.asked.Store(true)
 			}
 			notify(rung)
 		}
@@ -44,19 +59,21 @@ func (l *Ledger) NewBell(id string, rung chan<- struct{}) (*Bell, error) {
 // Close removes the bell. It does nothing to a nil Bell.
 func (b *Bell) Close() {
 	if b != nil {
-		_, _ = os.Remove(b.path), b.fifo.Close() // a leftover is swept
+		_, _ = os.Remove(b.ledger.path(b.id, bellSuffix)), b.fifo.Close() // a leftover is swept
 	}
 }
 
 // Ring wakes a waiter. It is a hint: a ring that is lost costs a tick of the waiter's timer.
-func (l *Ledger) Ring(id string) {
+func (l *Ledger) Ring(id string) { l.ring(id, plainRing) }
+
+func (l *Ledger) ring(id string, with byte) {
 	fd, err := unix.Open(l.path(id, bellSuffix), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return
 	}
 	var stat unix.Stat_t
 	if unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFIFO && stat.Nlink == 1 {
-		_, _ = unix.Write(fd, []byte{0})
+		_, _ = unix.Write(fd, []byte{with})
 	}
 	_ = unix.Close(fd)
 }

@@ -18,7 +18,9 @@ import (
 type State string
 
 // The states, in order. A claim that meets a conflict goes back to Waiting.
+// A Held job is outside the queue until the jobs that it comes after have succeeded. To release 0.1.0 it is a run that books nothing.
 const (
+	Held     State = "held"
 	Waiting  State = "waiting"
 	Claiming State = "claiming"
 	Running  State = "running"
@@ -39,6 +41,9 @@ type Record struct {
 	// PID is vramrun's own. Like PIDs, it is a hint for attribution, never proof of life nor signalled.
 	PID       int    `json:"pid"`
 	Namespace uint64 `json:"pid_namespace"`
+
+	// After are the jobs that a Held one still waits for: ids, or lines like sweep.txt:7.
+	After []string `json:"after,omitempty"`
 
 	// The request is for any Count of the Candidates.
 	Count      int     `json:"count"`
@@ -286,7 +291,7 @@ func decode(body []byte) (Record, error) {
 		record.Booked = stored.Guess
 	}
 	switch record.State {
-	case Waiting, Claiming, Running, Ended:
+	case Held, Waiting, Claiming, Running, Ended:
 	default:
 		record.State = Running // a later format's state: whatever it has booked stands
 	}

@@ -208,3 +208,16 @@ func locked(fd int) bool {
 	lock, err := fileutil.FindLock(fd, unix.F_RDLCK, 0, 0)
 	return lock != nil || err != nil
 }
+
+// Lives reports whether a job or a batch has this id. It reads no more than it must.
+func (l *Ledger) Lives(id string) bool {
+	if entry, found := l.Peek(id); found {
+		return entry.Live
+	}
+	fd, _, err := fileutil.OpenRegular(unix.AT_FDCWD, l.path(id, batchSuffix), unix.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Close(fd) }() // read-only
+	return locked(fd)
+}

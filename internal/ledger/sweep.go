@@ -13,7 +13,7 @@ import (
 	"vramrun/internal/fileutil"
 )
 
-// draftTimeout is how old a draft must be to be swept, since it is unlocked for an instant after it is made.
+// draftTimeout is how old a draft or a request must be to be swept, since it is unlocked for an instant after it is made.
 const draftTimeout = time.Minute
 
 // sweep removes this user's files that nobody needs any more. What it misses, the next job's sweep gets.
@@ -74,7 +74,7 @@ func abandoned(dir int, id, name string) bool {
 	_, isLabel := parseLabel(name)
 	suffix := name[len(id):]
 	switch {
-	case suffix == draftSuffix:
+	case suffix == draftSuffix, strings.HasSuffix(suffix, requestSuffix):
 		return time.Since(time.Unix(stat.Mtim.Unix())) > draftTimeout
 	case suffix == bellSuffix, isLabel:
 		name = id + entrySuffix
@@ -82,6 +82,9 @@ func abandoned(dir int, id, name string) bool {
 		return false
 	}
 	fd, _, err := fileutil.OpenRegular(dir, name, unix.O_RDONLY)
+	if errors.Is(err, fs.ErrNotExist) && suffix == bellSuffix {
+		fd, _, err = fileutil.OpenRegular(dir, id+batchSuffix, unix.O_RDONLY)
+	}
 	if err != nil {
 		return name != id+suffix && errors.Is(err, fs.ErrNotExist) // a bell or a label has outlasted its entry
 	}

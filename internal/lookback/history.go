@@ -2,13 +2,11 @@ package lookback
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"vramrun/internal/cli"
-	"vramrun/internal/history"
 	"vramrun/internal/report"
 	"vramrun/internal/units"
 	"vramrun/internal/usage"
@@ -25,13 +23,12 @@ type historyDocument struct {
 
 // History prints the user's ended jobs, the latest last.
 func History(options cli.Options, v *voice.Voice) error {
-	state, err := history.StateDir(os.Getenv)
+	own, err := usage.OwnJobs()
 	if err != nil {
-		return fmt.Errorf("cannot find your jobs, since %w", err)
+		return err
 	}
-	host, _ := os.Hostname() // Linux always has one
 	now := time.Now()
-	jobs, unread, err := usage.JobsIn(state, host).Ended(now)
+	jobs, unread, err := own.Ended(now)
 	if err != nil {
 		return err
 	}
@@ -44,7 +41,7 @@ func History(options cli.Options, v *voice.Voice) error {
 	case len(jobs) == 0:
 		return printLines("You have no ended jobs " + period(options) + ".")
 	}
-	return printLines(historyTable(jobs, host, now)...)
+	return printLines(historyTable(jobs, own.Host(), now)...)
 }
 
 // historyTable puts what is of any length on a line under its job.
@@ -62,9 +59,12 @@ func historyTable(jobs []usage.Job, host string, now time.Time) []string {
 		rows = append(rows, []string{job.ID[:min(len(job.ID), shortID)], day(job.EndedAt, now), name, outcome(job), duration(job.WaitedSeconds), ran, memory(job.Devices)})
 	}
 	lined := slices.Collect(table.Lines(slices.Values(rows)))
-	lines := []string{lined[0]}
+	lines, under := []string{lined[0]}, strings.Repeat(" ", shortID+2)
 	for i, job := range jobs {
 		lines = append(lines, lined[i+1])
+		if job.Directory != nil {
+			lines = append(lines, under+voice.Printable(voice.Invocation(job.Command, *job.Directory)))
+		}
 		var notes []string
 		if len(job.Findings) > 0 {
 			notes = append(notes, "findings: "+strings.Join(job.Findings, ", "))
@@ -76,7 +76,7 @@ func historyTable(jobs []usage.Job, host string, now time.Time) []string {
 			notes = append(notes, "log: "+*job.Log) // never clipped, since it is there to be copied
 		}
 		if notes != nil {
-			lines = append(lines, strings.Repeat(" ", shortID+2)+voice.Printable(strings.Join(notes, "; ")))
+			lines = append(lines, under+voice.Printable(strings.Join(notes, "; ")))
 		}
 	}
 	return lines

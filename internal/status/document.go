@@ -12,10 +12,12 @@ import (
 	"time"
 
 	"vramrun/internal/cli"
+	"vramrun/internal/fileutil"
 	"vramrun/internal/gpu"
 	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
 	"vramrun/internal/report"
+	"vramrun/internal/usage"
 	selector "vramrun/select"
 	"vramrun/watch"
 )
@@ -94,8 +96,10 @@ type identity struct {
 	User    string `json:"user"`
 	UID     int    `json:"uid"`
 	PID     *int   `json:"pid"`
-	// Log is nil for another user's.
-	Log *string `json:"log"`
+	// These are nil for another user's.
+	Log       *string  `json:"log"`
+	Command   []string `json:"command"`
+	Directory *string  `json:"directory"`
 }
 
 type job struct {
@@ -114,8 +118,9 @@ type job struct {
 type batch struct {
 	ID string `json:"batch"`
 	identity
-	RanSeconds float64 `json:"ran_seconds"`
-	ToCome     int     `json:"lines_to_come"`
+	RanSeconds float64  `json:"ran_seconds"`
+	ToCome     int      `json:"lines_to_come"`
+	After      []string `json:"after"`
 }
 
 type running struct {
@@ -152,6 +157,7 @@ type waiting struct {
 	YieldsTo      *string    `json:"yields_to"`
 	StartsBy      *time.Time `json:"starts_by"`
 	ExpectedStart *time.Time `json:"expected_start"`
+	After         []string   `json:"after"`
 
 	view selector.WaiterView
 }
@@ -191,14 +197,15 @@ func readDocument(ctx context.Context, driver *gpu.Driver, l *ledger.Ledger, sit
 		return document{}, err
 	}
 	for _, b := range batches {
-		doc.Batches = append(doc.Batches, batch{b.ID, identify(b.Name, b.UID, b.PID, b.Namespace), secondsSince(b.Arrived, overview.Now), b.ToCome})
+		doc.Batches = append(doc.Batches, batch{b.ID, identify(b.Name, b.UID, b.PID, b.Namespace), secondsSince(b.Arrived, overview.Now), b.ToCome, report.List(b.After)})
 	}
-	doc.shortenIDs()
+	byID := doc.identities()
+	shortenIDs(byID)
+	addCommands(byID)
 	return doc, nil
 }
 
-// shortenIDs gives each job and batch the shortest start of its id that no other has.
-func (doc *document) shortenIDs() {
+func (doc *document) identities() map[string]*identity {
 	byID := map[string]*identity{}
 	for i, r := range doc.Running {
 		byID[r.ID] = &doc.Running[i].identity
@@ -209,6 +216,27 @@ func (doc *document) shortenIDs() {
 	for i, b := range doc.Batches {
 		byID[b.ID] = &doc.Batches[i].identity
 	}
+	return byID
+}
+
+// addCommands reads the user's own records, which nobody else can. A home directory that hangs costs only those.
+func addCommands(byID map[string]*identity) {
+	jobs, err := usage.OwnJobs()
+	var drafts []usage.Job
+	if err != nil || len(byID) == 0 || homeDisk.Do(time.Second, func() error { drafts = append(jobs.Drafts(), jobs.Batches().Drafts()...); return nil }) != nil {
+		return
+	}
+	for _, draft := range drafts {
+		if who := byID[draft.ID]; who != nil && who.UID == os.Geteuid() {
+			who.Command, who.Directory = draft.Command, draft.Directory
+		}
+	}
+}
+
+var homeDisk fileutil.Disk
+
+// shortenIDs gives each job and batch the shortest start of its id that no other has.
+func shortenIDs(byID map[string]*identity) {
 	ids := slices.Sorted(maps.Keys(byID))
 	for i, id := range ids {
 		length := min(ledger.ShortestID, len(id))
@@ -359,10 +387,12 @@ func describeWaiting(view selector.WaiterView, now time.Time) waiting {
 	w := waiting{
 		job: describeJob(view.Entry), WaitedSeconds: secondsSince(view.Arrived, now), GPUs: view.Count,
 		Candidates: []string{}, State: view.Standing, HeldBy: report.Known(view.HeldBy), Behind: report.List(view.Behind), YieldsTo: report.Known(view.YieldsTo), view: view,
-		StartsBy: knownTime(view.Start.By), ExpectedStart: knownTime(view.Start.Around),
+		StartsBy: knownTime(view.Start.By), ExpectedStart: knownTime(view.Start.Around), After: report.List(view.After),
 	}
 	for _, share := range view.Candidates {
-		w.Candidates, w.Whole = append(w.Candidates, share.UUID), w.Whole || share.Whole
+		if w.Whole = w.Whole || share.Whole; share.UUID != "" {
+			w.Candidates = append(w.Candidates, share.UUID)
+		}
 		if w.MemBytes == nil || share.Bytes < *w.MemBytes {
 			w.MemBytes = report.Known(share.Bytes)
 		}

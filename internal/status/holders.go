@@ -63,7 +63,7 @@ func (d drawing) jobRow(r running, b *booking) row {
 	}
 	// What is true of the whole job is said on its first GPU.
 	if first := slices.IndexFunc(r.Devices, booking.seen); first >= 0 && r.Devices[first].UUID != b.UUID {
-		line.log = ""
+		line.command, line.log = "", ""
 		return line
 	}
 	if r.Survivors != nil {
@@ -101,7 +101,7 @@ func (d drawing) fillerNote(j job) []string {
 // commandOf is a note with the name of a batch's line, whose row shows its place in the file instead.
 func (d drawing) commandOf(j job) []string {
 	const longest = 40
-	if j.Line == nil || d.detail != full {
+	if j.Line == nil || d.detail != full || j.Command != nil {
 		return nil
 	}
 	return []string{clip(j.Name, longest)}

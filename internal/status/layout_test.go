@@ -42,7 +42,7 @@ func lab(gpus, waiters int, name func() string) document {
 		})
 	}
 	doc.Batches = []batch{{ID: "bbbb00000000", identity: identity{Name: "sweep.txt", User: "bob"}, ToCome: 188}}
-	doc.shortenIDs()
+	shortenIDs(doc.identities())
 	return doc
 }
 
@@ -139,7 +139,7 @@ func TestShortIDsGrowOnlyWhereTheyClash(t *testing.T) {
 		Waiting: []waiting{{job: job{ID: "abcde0000000"}}},
 		Batches: []batch{{ID: "abcd00000000"}},
 	}
-	doc.shortenIDs()
+	shortenIDs(doc.identities())
 	got := fmt.Sprintln(doc.Running[0].ShortID, doc.Running[1].ShortID, doc.Waiting[0].ShortID, doc.Batches[0].ShortID)
 	if want := "abcdef abc0 abcde0 abcd0\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)

@@ -13,6 +13,9 @@ import (
 // A waiter's cells are its place, id, user, name, need and wait.
 const waiterNameColumn = 3
 
+// longestName is for a job that a note names.
+const longestName = 24
+
 // noQueue, as the most rows of the queue, leaves out its heading too.
 const noQueue = -1
 
@@ -65,6 +68,9 @@ func (d drawing) drawQueue(most int) {
 func (d drawing) waiterRow(place int, w waiting) row {
 	r := w.row(field{text: d.need(w)}, field{text: d.age(w.WaitedSeconds)})
 	r.cells = slices.Insert(r.cells, 0, field{text: voice.Ordinal(place), right: true})
+	if len(w.After) > 0 {
+		r.cells[0].text = "" // it has no place yet
+	}
 	start := w.view.Start.Describe(d.Time)
 	switch {
 	case start == "" || w.HeldBy != nil && d.detail != full:
@@ -86,6 +92,9 @@ func (d drawing) batchRow(b batch) row {
 	}
 	r := b.row(field{text: b.Name, keepEnd: true}, field{text: toCome}, field{text: d.age(b.RanSeconds)})
 	r.cells, r.notes = slices.Insert(r.cells, 0, field{}), []string{"batch"}
+	if len(b.After) > 0 {
+		r.notes = append(r.notes, d.after(b.After))
+	}
 	return r
 }
 
@@ -102,10 +111,23 @@ func (d drawing) need(w waiting) string {
 	}
 }
 
+// after names the jobs of an --after as the page does.
+func (d drawing) after(labels []string) string {
+	byID, names := d.identities(), slices.Clone(labels)
+	for i, label := range labels {
+		if who := byID[label]; who != nil {
+			names[i] = who.ShortID + d.either(" ("+clip(who.Name, longestName)+")", "")
+		}
+	}
+	return "after " + voice.List(names, 3)
+}
+
 // reason says why a waiter has not started.
 func (d drawing) reason(w waiting) string {
 	const forServer = "waits for the MPS server, which serves one user at a time"
 	switch {
+	case len(w.After) > 0:
+		return d.after(w.After)
 	case len(w.view.Displaces) > 0:
 		return d.either("waits for "+voice.Count(len(w.view.Displaces), "filler")+" to stop", "awaits fillers")
 	case w.State == "starting":
@@ -131,7 +153,6 @@ func (d drawing) reason(w waiting) string {
 		place := voice.Ordinal(at + 1)
 		return d.either("would fit, but the room is kept for the "+place+" in the queue", "room kept for the "+place)
 	}
-	const longestName = 24
 	var ahead []string
 	for _, r := range d.Running {
 		if slices.Contains(w.Behind, r.ID) {

@@ -18,11 +18,17 @@ type field struct {
 	painted string
 }
 
-// row is a line of a table. Its notes and its log come after its cells, or under them.
+// row is a line of a table. Its notes, its command and its log come after its cells, or under them.
 type row struct {
 	cells []field
 	notes []string
-	log   string
+	// command has the arguments and the directory.
+	command, log string
+}
+
+// allNotes end with the command.
+func (r row) allNotes() string {
+	return strings.Trim(strings.Join(r.notes, "; ")+"; "+r.command, "; ")
 }
 
 // measure gives each column the width of its widest cell.
@@ -55,6 +61,9 @@ func (p *page) join(fields []field, widths voice.Columns, gap int) string {
 
 const indent = "  "
 
+// mostOfCommand is how many lines a command may take. A longer one loses its middle.
+const mostOfCommand = 2
+
 func (d drawing) gap() int { return len(d.either("  ", " ")) }
 
 // measureJobs measures a table of jobs. Where lines are scarce, names give way to notes.
@@ -74,7 +83,7 @@ func (d drawing) measureJobs(rows []row, nameColumn int) voice.Columns {
 
 // remark is the notes and the log as one printable text.
 func (r row) remark(logLabel string) string {
-	text := strings.Join(r.notes, "; ")
+	text := r.allNotes()
 	if r.log != "" {
 		text = strings.TrimPrefix(text+"; "+logLabel+r.log, "; ")
 	}
@@ -99,6 +108,13 @@ func (d drawing) addRow(r row, widths voice.Columns) {
 		lines := []string{remark}
 		if voice.Width(remark) > space {
 			lines = voice.Wrap(voice.Printable(strings.Join(r.notes, "; ")), space)
+			if r.command != "" {
+				command := voice.Wrap(voice.Printable(r.command), space)
+				if len(command) > mostOfCommand {
+					command = append(command[:mostOfCommand-1], clipStart(r.command, space))
+				}
+				lines = append(lines, command...)
+			}
 			if r.log != "" {
 				lines = append(lines, "log "+clipStart(r.log, space-len("log ")))
 			}
@@ -112,7 +128,7 @@ func (d drawing) addRow(r row, widths voice.Columns) {
 // cutRemark keeps the notes first, and the end of the log if enough of it fits to tell.
 func (r row) cutRemark(space int) string {
 	const leastOfLog = 10
-	notes := clip(strings.Join(r.notes, "; "), space)
+	notes := clip(r.allNotes(), space)
 	if notes != "" {
 		space -= voice.Width(notes + "; ")
 	}

@@ -43,6 +43,8 @@ type reader struct {
 	visit func(body []byte, state State) bool
 	// owner, if set, is whose a file must be. A hard link to another user's would count that user twice.
 	owner *uint32
+	// prefix, if set, is what the names of the files to read begin with.
+	prefix string
 	// bytesLeft is what may still be read.
 	bytesLeft int64
 	// sizes has the files that were read without a fault, by inode.
@@ -64,7 +66,7 @@ func (r *reader) readDir(dir int, path string) (unread []Unread) {
 		if unread = nil; err != nil {
 			unread = []Unread{{path, err.Error()}}
 		}
-		for _, name := range names {
+		for _, name := range slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, r.prefix) }) {
 			if err := r.readFile(dir, name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				unread = append(unread, Unread{filepath.Join(path, name), err.Error()})
 			}

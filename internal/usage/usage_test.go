@@ -268,7 +268,7 @@ func FuzzLine(f *testing.F) {
 	f.Add(encodeLine(7, running("a").encode()))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		newReader(0, func([]byte, State) bool { return true }).readLine(-1, text)
-		if job, ok := decodeJob(text); ok && (job.Devices == nil || job.Findings == nil) {
+		if job, ok := (Jobs{}).decode(text); ok && (job.Devices == nil || job.Findings == nil) {
 			t.Errorf("%+v has a list that would be null", job)
 		}
 		record, ok := decodeRecord(text)

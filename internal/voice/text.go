@@ -2,6 +2,8 @@ package voice
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"unicode"
@@ -99,3 +101,11 @@ func ShellWords(words []string) string {
 
 // ShellWord quotes text as one word of a script.
 func ShellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// Invocation says what was run and where, with ~ for the home directory.
+func Invocation(words []string, dir string) string {
+	if rest, err := filepath.Rel(os.Getenv("HOME"), dir); err == nil && filepath.IsLocal(rest) && os.Getenv("HOME") != "/" {
+		dir = filepath.Join("~", rest)
+	}
+	return strings.TrimSpace(ShellWords(words) + " in " + dir)
+}

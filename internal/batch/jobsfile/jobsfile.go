@@ -65,12 +65,8 @@ type reader struct {
 	setAt map[string]int
 }
 
-// Read returns an error only for a fault of the file as a whole.
-func Read(source io.Reader, shell Shell) (File, error) {
-	content, err := readWithinLimit(source)
-	if err != nil {
-		return File{}, err
-	}
+// Parse returns an error only for a fault of the file as a whole.
+func Parse(content []byte, shell Shell) (File, error) {
 	text, err := decode(content)
 	if err != nil {
 		return File{}, err
@@ -114,7 +110,8 @@ func Read(source io.Reader, shell Shell) (File, error) {
 	return r.File, nil
 }
 
-func readWithinLimit(source io.Reader) ([]byte, error) {
+// Load reads a file that is within the limit.
+func Load(source io.Reader) ([]byte, error) {
 	tooLarge := voice.WithHint(fmt.Errorf("it is over the limit of %d MiB", MaxBytes>>20), "split it into several batches")
 	if file, ok := source.(fs.File); ok {
 		if info, err := file.Stat(); err == nil && info.Size() > MaxBytes {

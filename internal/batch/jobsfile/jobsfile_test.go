@@ -3,6 +3,7 @@ package jobsfile
 import (
 	"encoding/binary"
 	"fmt"
+	"io"
 	"reflect"
 	"strings"
 	"testing"
@@ -16,9 +17,17 @@ var bash = Shell{Lookup: func(name string) (string, bool) {
 	return value, set
 }}
 
+func read(source io.Reader, shell Shell) (File, error) {
+	content, err := Load(source)
+	if err != nil {
+		return File{}, err
+	}
+	return Parse(content, shell)
+}
+
 func mustRead(t *testing.T, text string) File {
 	t.Helper()
-	file, err := Read(strings.NewReader(text), bash)
+	file, err := read(strings.NewReader(text), bash)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -124,7 +133,7 @@ var dependent = []string{
 
 func TestALineThatDependsOnOthersMakesAScript(t *testing.T) {
 	for _, text := range dependent {
-		if file, _ := Read(strings.NewReader("ok\n"+text+"\n"), bash); file.Script == "" || len(file.Problems) > 0 {
+		if file, _ := read(strings.NewReader("ok\n"+text+"\n"), bash); file.Script == "" || len(file.Problems) > 0 {
 			t.Errorf("%q gives %+v", text, file)
 		}
 	}
@@ -140,7 +149,7 @@ func TestANameOrAShebangMakesAScript(t *testing.T) {
 	} {
 		shell := bash
 		shell.Path = c.path
-		file, err := Read(strings.NewReader(c.text), shell)
+		file, err := read(strings.NewReader(c.text), shell)
 		if err != nil || file.Problems != nil || (file.Script == c.text) != c.script || (file.Lines == nil) != c.script {
 			t.Errorf("%s with %q gives %+v and %v", c.path, c.text, file, err)
 		}
@@ -154,14 +163,14 @@ func TestEverySavedFormGivesTheSameScript(t *testing.T) {
 	shell := bash
 	shell.Path = "run.sh"
 	for _, form := range []string{"CRLF", "CR", "BOM", "no final newline", "Ctrl-Z", "UTF-16LE", "UTF-16BE"} {
-		if file, err := Read(strings.NewReader(savedForms()[form]), shell); err != nil || file.Problems != nil || file.Script != sample {
+		if file, err := read(strings.NewReader(savedForms()[form]), shell); err != nil || file.Problems != nil || file.Script != sample {
 			t.Errorf("%s gives %+v and %v", form, file, err)
 		}
 	}
 }
 
 func TestWithoutBashAScriptIsRefused(t *testing.T) {
-	file, err := Read(strings.NewReader("ok\ncd runs\n"), Shell{POSIX: true, Lookup: bash.Lookup})
+	file, err := read(strings.NewReader("ok\ncd runs\n"), Shell{POSIX: true, Lookup: bash.Lookup})
 	if err != nil || fmt.Sprint(file.Problems) != "[line 2: the file is a script, which needs bash]" {
 		t.Errorf("got %v and %v", file.Problems, err)
 	}
@@ -218,7 +227,7 @@ func TestALoopOnOneLineStaysOneJobUntilTheHintIsFollowed(t *testing.T) {
 		if file := mustRead(t, text); len(file.Lines) != 1 || !strings.Contains(fmt.Sprint(file.Warnings), "put its `done` on a line of its own") {
 			t.Errorf("%q gives %+v", text, file)
 		}
-		if file, err := Read(strings.NewReader(strings.Replace(text, "done", "\ndone", 1)), bash); file.Script == "" || file.Warnings != nil {
+		if file, err := read(strings.NewReader(strings.Replace(text, "done", "\ndone", 1)), bash); file.Script == "" || file.Warnings != nil {
 			t.Errorf("%q on two lines gives %+v and %v", text, file, err)
 		}
 	}
@@ -255,7 +264,7 @@ func TestLimits(t *testing.T) {
 	for text, want := range map[string]string{
 		strings.Repeat("x\n", MaxCommands+1): "200000 commands", "ab\nc\x00": "line 2 has a NUL", asUTF16(sample, binary.LittleEndian): "line 1 has a NUL",
 	} {
-		if _, err := Read(strings.NewReader(text), bash); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := read(strings.NewReader(text), bash); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q gives %v, want %s", text, err, want)
 		}
 	}
@@ -274,7 +283,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		file, err := Read(strings.NewReader(text), bash)
+		file, err := read(strings.NewReader(text), bash)
 		if err != nil || len(file.Problems) > 0 {
 			return
 		}
@@ -285,7 +294,7 @@ func FuzzRead(f *testing.F) {
 			}
 			previous = l.Number
 			// Its text is what a journal knows it by, so a comment must change nothing.
-			again, err := Read(strings.NewReader("#\n"+l.Text+" # note\n"), bash)
+			again, err := read(strings.NewReader("#\n"+l.Text+" # note\n"), bash)
 			if len(again.Lines) == 1 {
 				l.Number, l.Order = 2, again.Lines[0].Order
 			}

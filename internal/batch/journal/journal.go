@@ -237,6 +237,9 @@ func (h *History) Listing() []Listed {
 func (h *History) add(record Record) {
 	switch {
 	case record.Event == Begin:
+		if record.Batch == h.Begin.Batch {
+			record.Time = h.Begin.Time // lines have been added to the run
+		}
 		if record.Digest == "" {
 			if record.Lines == nil {
 				record.Lines = h.Listing()

@@ -30,6 +30,22 @@ func Read(path string, guess bool) (history History, inUse bool, err error) {
 	return history, lock != nil, err
 }
 
+// RunningList returns the id of the batch that has the journal open, if that runs a list.
+func RunningList(path string) (id string) {
+	file, err := OpenRegular(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	if lock, err := fileutil.FindLock(int(file.Fd()), unix.F_RDLCK, 0, 0); lock == nil && err == nil {
+		return ""
+	}
+	if history, _, _ := Read(path, true); !history.Begin.Script {
+		id = history.Begin.Batch
+	}
+	return id
+}
+
 // OpenRegular opens a plain file of the log directory for reading. The directory is the user's own, so it follows a link.
 func OpenRegular(path string) (*os.File, error) {
 	target, err := filepath.EvalSymlinks(path)

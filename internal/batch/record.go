@@ -1,0 +1,56 @@
+package batch
+
+import (
+	"os"
+	"time"
+
+	"vramrun/internal/batch/journal"
+	"vramrun/internal/fileutil"
+	"vramrun/internal/job"
+	"vramrun/internal/proc"
+	"vramrun/internal/report"
+	"vramrun/internal/usage"
+	"vramrun/launch"
+)
+
+const (
+	// recordEvery keeps a machine that shares the home directory from taking the batch for killed.
+	recordEvery = time.Minute
+	// recordTimeout is how long a home directory that hangs may delay the batch's exit.
+	recordTimeout = 2 * time.Second
+)
+
+// recorder keeps the batch's own record, by which --follow and --after know its log and its end. Its zero value keeps none.
+type recorder struct {
+	disk   fileutil.Disk
+	writer *usage.Writer[usage.Job]
+	job    usage.Job
+}
+
+func (r *recorder) begin(b *batch) {
+	jobs, err := usage.OwnJobs()
+	if err != nil {
+		return // --follow tells
+	}
+	dir, _ := os.Getwd()               // a deleted one is unknown
+	self, _ := proc.Stat(launch.PID()) // without it, the draft's lock has to do
+	r.writer, r.job = jobs.Batches().Writer(), usage.Job{
+		ID: b.id, Name: b.name(), Host: jobs.Host(), StartedAt: &b.began, Log: report.Known(proc.LogOf(os.Getpid())), Process: self.ID,
+		Command: job.KeptCommand(append([]string{b.options.Batch.File}, b.options.Batch.Args...)), Directory: report.Known(dir),
+	}
+	r.draft()
+}
+
+func (r *recorder) draft() {
+	if job := r.job; r.writer != nil {
+		job.EndedAt = time.Now()
+		r.disk.StartIfIdle(recordTimeout, func() error { return r.writer.Draft(job) })
+	}
+}
+
+func (r *recorder) end(ending journal.Ending) {
+	if job := r.job; r.writer != nil {
+		job.EndedAt, job.Outcome, job.ExitCode, job.RanSeconds = time.Now(), string(ending.Outcome), ending.ExitCode, *ending.RanSeconds
+		_ = r.disk.Do(recordTimeout, func() error { return r.writer.Append(job) }) // --follow tells
+	}
+}
