@@ -12,12 +12,10 @@ import (
 	"time"
 
 	"vramrun/internal/cli"
-	"vramrun/internal/fileutil"
 	"vramrun/internal/gpu"
 	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
 	"vramrun/internal/report"
-	"vramrun/internal/usage"
 	selector "vramrun/select"
 	"vramrun/watch"
 )
@@ -100,6 +98,8 @@ type identity struct {
 	Log       *string  `json:"log"`
 	Command   []string `json:"command"`
 	Directory *string  `json:"directory"`
+	// difference is what tells it from its owner's other jobs of that name.
+	difference string
 }
 
 type job struct {
@@ -218,22 +218,6 @@ func (doc *document) identities() map[string]*identity {
 	}
 	return byID
 }
-
-// addCommands reads the user's own records, which nobody else can. A home directory that hangs costs only those.
-func addCommands(byID map[string]*identity) {
-	jobs, err := usage.OwnJobs()
-	var drafts []usage.Job
-	if err != nil || len(byID) == 0 || homeDisk.Do(time.Second, func() error { drafts = append(jobs.Drafts(), jobs.Batches().Drafts()...); return nil }) != nil {
-		return
-	}
-	for _, draft := range drafts {
-		if who := byID[draft.ID]; who != nil && who.UID == os.Geteuid() {
-			who.Command, who.Directory = draft.Command, draft.Directory
-		}
-	}
-}
-
-var homeDisk fileutil.Disk
 
 // shortenIDs gives each job and batch the shortest start of its id that no other has.
 func shortenIDs(byID map[string]*identity) {

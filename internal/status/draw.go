@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -136,16 +135,7 @@ func (j job) row(cells ...field) row {
 
 func (who identity) row(name field, cells ...field) row {
 	r := row{cells: append([]field{{text: who.ShortID, style: bold}, userField(who.User), name}, cells...)}
-	if who.Directory != nil {
-		// The name has the first words already.
-		words := who.Command
-		for _, word := range strings.Fields(who.Name) {
-			if len(words) > 0 && filepath.Base(words[0]) == word && name.text == who.Name {
-				words = words[1:]
-			}
-		}
-		r.command = voice.Invocation(words, *who.Directory)
-	}
+	r.command, r.difference = who.invocation(name.text), who.difference
 	if who.Log != nil {
 		r.log = shortPath(*who.Log)
 	}

@@ -63,7 +63,7 @@ func (d drawing) jobRow(r running, b *booking) row {
 	}
 	// What is true of the whole job is said on its first GPU.
 	if first := slices.IndexFunc(r.Devices, booking.seen); first >= 0 && r.Devices[first].UUID != b.UUID {
-		line.command, line.log = "", ""
+		line.command, line.difference, line.log = "", "", ""
 		return line
 	}
 	if r.Survivors != nil {

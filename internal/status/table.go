@@ -3,6 +3,7 @@ package status
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"vramrun/internal/voice"
@@ -22,13 +23,13 @@ type field struct {
 type row struct {
 	cells []field
 	notes []string
-	// command has the arguments and the directory.
-	command, log string
+	// command has the arguments and the directory. Difference stands for it on a single line.
+	command, difference, log string
 }
 
-// allNotes end with the command.
-func (r row) allNotes() string {
-	return strings.Trim(strings.Join(r.notes, "; ")+"; "+r.command, "; ")
+// joinNotes leaves out the empty ones.
+func joinNotes(notes ...string) string {
+	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "; ")
 }
 
 // measure gives each column the width of its widest cell.
@@ -83,7 +84,7 @@ func (d drawing) measureJobs(rows []row, nameColumn int) voice.Columns {
 
 // remark is the notes and the log as one printable text.
 func (r row) remark(logLabel string) string {
-	text := r.allNotes()
+	text := joinNotes(append(slices.Clone(r.notes), r.command)...)
 	if r.log != "" {
 		text = strings.TrimPrefix(text+"; "+logLabel+r.log, "; ")
 	}
@@ -128,7 +129,7 @@ func (d drawing) addRow(r row, widths voice.Columns) {
 // cutRemark keeps the notes first, and the end of the log if enough of it fits to tell.
 func (r row) cutRemark(space int) string {
 	const leastOfLog = 10
-	notes := clip(r.allNotes(), space)
+	notes := clip(joinNotes(append(slices.Clone(r.notes), r.difference)...), space)
 	if notes != "" {
 		space -= voice.Width(notes + "; ")
 	}

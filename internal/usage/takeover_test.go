@@ -3,6 +3,7 @@ package usage
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 )
@@ -75,6 +76,19 @@ func TestAFinalRecordThatCannotBeAppendedIsKept(t *testing.T) {
 	kill(w)
 	if got, _, err := jobs.Ended(time.Now()); err != nil || len(got) != 1 || got[0].Outcome != "finished" {
 		t.Errorf("got %+v and %v", got, err)
+	}
+}
+
+func TestStoredCommandsAndBatchesOpen(t *testing.T) {
+	own := Jobs{"../../testdata/formats/jobs-1-commands", "lab"}
+	for jobs, want := range map[Jobs]string{own: "gpujob alloc 1G", own.Batches(): "sweep.txt"} {
+		ended, unread, err := jobs.Ended(time.Now())
+		if err != nil || len(unread) > 0 || len(ended) == 0 {
+			t.Fatalf("got %v, %v and %v", ended, unread, err)
+		}
+		if last := ended[len(ended)-1]; strings.Join(last.Command, " ") != want || last.Directory == nil || *last.ExitCode != 0 {
+			t.Errorf("got %+v, want %s", last, want)
+		}
 	}
 }
 

@@ -27,17 +27,21 @@ var details = map[string]string{
 	"batch": "FILE may be - for standard input. It is a script if it is named *.sh or *.bash, begins with #!, or has a line that others depend on. " +
 		"Bash runs that in order, with each ARG, and each GPU command waits for a booking. The lines of a list are independent.",
 	"parallel": "So may neighbouring commands of one program. All end before what follows. Turns that carry shell state or write one file stay in order.",
-	"resume":   "A later stage runs again if a job before it has: in a script, a command of another program; in a list, one after a wait.",
-	"logs":     "By default they are in the working directory, and in FILE.logs for a batch.",
+	"resume": "A later stage runs again if a job before it has: in a script, a command of another program; in a list, one after a wait. " +
+		"A list that is still running is handed the lines that have been added.",
+	"after":  "It may be repeated, and holds no room meanwhile. If one of those jobs fails or is cancelled, the command is not run, and the status is 125.",
+	"follow": "The job may have ended already. Ctrl-C leaves it alone. With --quiet it only waits.",
+	"change": "It also takes --limit. The job keeps its place, unless it asks for more than before. A batch's lines that have yet to start get the options.",
+	"logs":   "By default they are in the working directory, and in FILE.logs for a batch.",
 	"notify": "The shell runs it, with VRAMRUN_EVENT set to start, finding or end, a summary in VRAMRUN_MESSAGE, and the report so far on standard input. " +
 		"For a batch, a failed line is a finding. A slow or failing command never touches the job.",
 	"status":  "With --batch, it prints the table of that batch, running or finished.",
-	"cancel":  "The start of an id will do, or a line's label such as sweep.txt:7. Only the owner or root can.",
+	"cancel":  "It takes several. The start of an id will do, or a line's label such as sweep.txt:7. Only the owner or root can.",
 	"json":    "It goes with --status, --history, --usage, --doctor and --selftest.",
 	"fail-on": "This applies if the command otherwise succeeded.",
 	"trace":   "In the path, %j is the job's id.",
 	"plot":    "In the path, %j is the job's id.",
-	"name":    "It appears in --status. The command's other arguments never do.",
+	"name":    "By default it is the program and its script. Other users see it in --status, and never the command's arguments.",
 	"doctor":  "The status is 125 if a job could not run.",
 	"selftest": "It runs a small CUDA program as a job, and checks placement, the driver's figures, both kinds of ceiling, leaks and MPS. " +
 		"It takes --devices, --model and --wait, which is 0 by default. The status is 125 if a check fails, and 75 if no GPU has room.",

@@ -1,0 +1,22 @@
+package job
+
+import (
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
+
+func TestWhatTheHistoryKeepsOfACommand(t *testing.T) {
+	for typed, want := range map[string]string{
+		"python train.py lr=0.1":                 "python train.py lr=0.1",
+		"nohup env A=secret python train.py b=1": "nohup env A=… python train.py b=1",
+		"python train.py --out=\x00/x":           "python train.py --out=…/x",
+	} {
+		if got := strings.Join(KeptCommand(strings.Fields(typed)), " "); got != want {
+			t.Errorf("%q is kept as %q, want %q", typed, got, want)
+		}
+	}
+	if got := strings.Join(KeptCommand([]string{"a", strings.Repeat("é", longestKept), "b"}), " "); len(got) > longestKept+len("…") || !utf8.ValidString(got) || !strings.HasSuffix(got, "é…") {
+		t.Errorf("a long one is kept as %d bytes that end in %q", len(got), got[len(got)-8:])
+	}
+}
