@@ -19,6 +19,7 @@ const outsideSteps = 20
 
 // outsideByUser returns how many GPUs each user's compute outsiders hold. It is nil where that can't change
 // a decision, and lists only the GPUs on which more is in use than is booked, or was when a job there started.
+// So it misses an outsider that came later and hides in the unfilled bookings, as well as one whose owner can't be seen.
 func (r *reader) outsideByUser(ctx context.Context) map[int]float64 {
 	ordinary := slices.DeleteFunc(slices.Clone(r.waiters), func(w rule.Waiter) bool { return w.Filler })
 	if r.outer != nil || !slices.ContainsFunc(ordinary, func(w rule.Waiter) bool { return w.Cap > 0 || w.UID != ordinary[0].UID }) || !proc.Visible() {

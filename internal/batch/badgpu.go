@@ -13,6 +13,7 @@ import (
 )
 
 // A retry avoids the GPUs on which it failed. A GPU on which different lines fail in a row, while other GPUs do better, is set aside.
+// One that fails every job at once always has room, and would otherwise take the whole file.
 
 const (
 	// A GPU is set aside for firstRest, and for eight times as long whenever the next line fails there too.

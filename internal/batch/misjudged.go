@@ -10,6 +10,7 @@ import (
 )
 
 // A guess is vramrun's risk: a line that may have failed of one runs again with more, and has used no retry.
+// Like a retry, that repeats whatever the line has printed or appended.
 
 const (
 	// moreFactor is how much more it gets after a guess was outgrown. Otherwise it gets a GPU whole, which no guess can spoil.

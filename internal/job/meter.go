@@ -16,7 +16,8 @@ const (
 	longestGap = 10 * time.Second
 )
 
-// meter sorts a job's booked GPU time into used and idle. What it can't vouch for is neither.
+// meter sorts a job's booked GPU time into used and idle. What it can't vouch for is neither,
+// as under MIG, while the driver hangs, or after the watcher has been lost.
 type meter struct {
 	gpus       []gpuMeter
 	last       time.Duration

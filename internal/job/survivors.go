@@ -28,6 +28,7 @@ const (
 )
 
 // survivors are the processes that outlive the command, and may use its booking.
+// Once the keeper has gone, only the watcher holds that booking, so it ends if the watcher is killed. Without /proc none can be found.
 type survivors struct {
 	*stopper
 	// awaited is set if the job has not finished its GPU work, so that any process may be on its way there.

@@ -19,6 +19,7 @@ type gauge struct {
 type gauges []*gauge
 
 // metrics is --status --prometheus. A figure that isn't known has no series.
+// Commands, directories and logs are never labels, since anybody may read the metrics.
 func (doc document) metrics() string {
 	var all gauges
 	for _, d := range doc.Devices {

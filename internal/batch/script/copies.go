@@ -142,6 +142,7 @@ func (c *copier) opaque(word *syntax.Word) {
 }
 
 // isSteady is false of a variable whose value may change without making a job a new one.
+// It goes by the name alone, so a DATA_PATH passes too. docs/scripts.md lists these names.
 func isSteady(name string) bool {
 	ends := strings.Fields("PATH TOKEN KEY SECRET PASSWORD PORT ALLOC_CONF THREADS")
 	endsSo := slices.ContainsFunc(ends, func(end string) bool { return strings.HasSuffix(name, end) })

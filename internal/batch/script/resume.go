@@ -9,7 +9,9 @@ import (
 )
 
 // A finished step is skipped whole. It runs again only if what it reads has changed,
-// or if a job that is still to run needs what it left, and that has gone. docs/scripts.md lists the cases.
+// or if a job that is still to run needs what it left, and that has gone.
+// isStale has the cases for a job, and isDue those for housekeeping. One turn of a loop never makes another stale.
+// Nor does a turn of an earlier loop over the same variable, if the job names a file that its own value's job made.
 
 // isFinished reports whether the step is to be skipped.
 func (s *Session) isFinished(u *unit) bool {

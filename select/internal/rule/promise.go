@@ -10,6 +10,7 @@ import (
 // A "starts by" is kept by a slot: a time on certain GPUs that the waiter publishes. Nobody
 // starts or gets a slot who could be in its way, and when it comes its waiter goes first.
 // Most waiters start well before their slots.
+// A job can still break one: by outgrowing its booking, by being unkillable at its limit, or by sampling too seldom to show what it holds.
 const (
 	// SlotTimeout is how long a slot outlasts its time, when an outsider or a stuck job is in its way.
 	SlotTimeout = time.Minute
