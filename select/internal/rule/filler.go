@@ -11,6 +11,7 @@ import (
 
 // Ordinary waiters are decided on a machine without its fillers, so no filler changes whose turn it is. The fillers
 // that are then in an admitted waiter's way must go, and the waiting ones get whatever room is left.
+// Release 0.1.0 takes a filler for an ordinary job, and waits for it.
 
 // YieldTimeout is how long after its grace a filler is still expected to go. From then on it counts as an ordinary job.
 const YieldTimeout = 10 * time.Second
