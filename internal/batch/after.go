@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"context"
 	"syscall"
 
 	"vramrun/launch"
@@ -23,7 +22,7 @@ func (b *batch) awaitOthers() {
 		case <-b.after.Due():
 		}
 		b.serve()
-		err := b.after.Check(context.Background())
+		err := b.after.Check()
 		if b.noticeCancel() {
 			b.interrupted = syscall.SIGTERM
 		} else if b.interrupted == 0 {

@@ -34,7 +34,6 @@ const (
 type attempt struct {
 	line    *line
 	log     string
-	label   string
 	process *launch.Process
 	socket  *os.File
 
@@ -94,14 +93,14 @@ func (b *batch) launch(a *attempt) error {
 		return err
 	}
 	defer log.Close()
-	a.log, a.label, a.before, a.launched = name, b.label(a.line), a.line.last, time.Now()
+	a.log, a.before, a.launched = name, a.line.last, time.Now()
 	null, err := os.Open(os.DevNull)
 	if err == nil {
 		defer null.Close()
 		err = b.writeSetup(a.line, name)
 	}
 	if err == nil {
-		err = b.spawn(a, b.attemptEnvironment(a), a.label, [3]*os.File{null, log, log})
+		err = b.spawn(a, b.attemptEnvironment(a), b.label(a.line), [3]*os.File{null, log, log})
 	}
 	if err != nil {
 		b.logs.discard(name)

@@ -40,8 +40,8 @@ type runner interface {
 	check(job.Spec) (pool []string, err error)
 	// signal passes on one that a script has sent to its job.
 	signal(*line, syscall.Signal)
-	// renumbered is called when lines have been added, which may have moved the others.
-	renumbered()
+	// reordered is called when the lines have new places.
+	reordered()
 	// run returns when no line is running and no more will start.
 	run()
 }
@@ -92,6 +92,8 @@ type batch struct {
 	recorder recorder
 	// after is nil without --after.
 	after *lookup.After
+	// turns has the highest turn that each line number has had, from the first time that lines are added.
+	turns map[int]int
 	// content is the file's, from when it is read until it is parsed.
 	content []byte
 
@@ -146,7 +148,7 @@ func Run(caller *detach.Caller, options cli.Options, usage error, v *voice.Voice
 		b.voice.Fail(err)
 	}
 	b.writeReport(err)
-	b.recorder.end(b.ending(err))
+	b.recorder.end(b, b.ending(err))
 	b.notifyEnd(err)
 	b.voice.Flush()
 	return b.exitStatus(err)

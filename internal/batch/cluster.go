@@ -222,7 +222,7 @@ func (c *cluster) cancel() {
 	}
 }
 
-func (c *cluster) renumbered() { slices.SortFunc(c.queue, byPlace) }
+func (c *cluster) reordered() { slices.SortFunc(c.queue, byPlace) }
 
 // signal can only stop a task.
 func (c *cluster) signal(l *line, _ syscall.Signal) {

@@ -65,7 +65,7 @@ func (b *batch) planRows(yield func([]string) bool) {
 	awaited, after := newGate(b.lines).awaited, ""
 	for i, l := range b.lines {
 		count := 0
-		for count < len(awaited) && awaited[count].Before <= l.Stage {
+		for count < len(awaited) && awaited[count].before() <= l.Stage {
 			count++
 		}
 		// What the earlier of these waited for goes without saying.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -34,10 +35,8 @@ func (b *batch) handOver() (settled bool, err error) {
 	if err := b.load(); err != nil {
 		return true, err
 	}
-	flags := slices.DeleteFunc(slices.Clone(b.options.Flags), func(flag cli.Flag) bool {
-		return slices.Contains([]string{"batch", "resume", "detach", "logs", "quiet", "verbose"}, flag.Name)
-	})
-	answer, err := t.Ask(context.Background(), l, lookup.Question{List: b.content, Flags: cli.EncodeFlags(flags)})
+	dir, _ := os.Getwd() // a deleted one is not the batch's
+	answer, err := t.Ask(context.Background(), l, lookup.Question{List: b.content, File: b.options.Batch.File, Directory: dir, Flags: b.settings()})
 	switch {
 	case errors.Is(err, ledger.ErrGone):
 		return false, nil
@@ -55,10 +54,20 @@ func (b *batch) handOver() (settled bool, err error) {
 	return true, err
 }
 
-// extend takes the list as it is now. The lines that the batch has already keep their state, under their new numbers.
+// settings are the options and variables that bear on how lines are run.
+func (b *batch) settings() []string {
+	return cli.EncodeFlags(slices.DeleteFunc(slices.Concat(b.options.Flags, cli.Variables(os.LookupEnv).Flags), func(flag cli.Flag) bool {
+		return slices.Contains([]string{"batch", "resume", "detach", "logs", "quiet", "verbose"}, flag.Name)
+	}))
+}
+
+// extend takes the list as it is now. The lines that the batch has already keep their state.
 func (b *batch) extend(q lookup.Question) (answer lookup.Answer, err error) {
+	if dir, _ := os.Getwd(); !samePlace(q.Directory, ".") || !samePlace(q.File, b.options.Batch.File) {
+		return answer, voice.WithHint(fmt.Errorf("another batch is using this journal: it runs %s in %s", b.fileName(), dir), "add lines to that file from there, or give this one its own --logs")
+	}
 	for _, flag := range q.Flags {
-		if !slices.Contains(cli.EncodeFlags(b.options.Flags), flag) {
+		if !slices.Contains(b.settings(), flag) {
 			return answer, voice.WithHint(fmt.Errorf("added lines get the running batch's options, and %s is not one", flag), "leave it out, put it on those lines, or use --change")
 		}
 	}
@@ -86,9 +95,13 @@ func (b *batch) extend(q lookup.Question) (answer lookup.Answer, err error) {
 		return answer, voice.WithHint(fmt.Errorf("line %s has been changed or removed, but the batch has not finished with it: %s", l.id(), voice.Clip(l.oneLine(), commandWidth)),
 			"if it is not wanted, run `vramrun --cancel %s` first", voice.ShellWords([]string{b.label(l)}))
 	}
+	if !slices.ContainsFunc(added, func(l *line) bool { return !l.earlier }) {
+		return answer, voice.WithHint(fmt.Errorf("another batch is using this journal, and %s has no line to add to it", b.fileName()), "let it end, or give this one its own --logs")
+	}
 	for key, l := range removed {
 		b.logs.history.Last[key], b.logs.history.Attempts[key] = l.last, l.attempts // in case it is put back
 	}
+	b.number(added)
 	b.relist(lines, known)
 	return lookup.Answer{Notes: b.welcome(added, file)}, nil
 }
@@ -110,18 +123,33 @@ func tooLate(lines []*line, known map[string]*line) (problems []plan.Problem) {
 	return problems
 }
 
+// number makes an added line 7.2 if the batch has had a line 7. No line's label ever changes, since logs, records and other jobs know it by that.
+func (b *batch) number(added []*line) {
+	if b.turns == nil {
+		b.turns = map[int]int{}
+		for _, l := range b.lines {
+			b.turns[l.Number] = 1
+		}
+	}
+	for _, l := range added {
+		if b.turns[l.Number]++; b.turns[l.Number] > 1 {
+			l.Turn = b.turns[l.Number]
+		}
+	}
+}
+
 // relist makes these the batch's lines. The known ones stand in for their new copies.
 func (b *batch) relist(lines []*line, known map[string]*line) {
 	for i, l := range lines {
 		if old := known[l.key]; old != nil {
-			old.Number, old.Order, old.place, lines[i] = l.Number, l.Order, l.place, old
+			old.Order, old.chainedBefore, old.place, lines[i] = l.Order, l.chainedBefore, l.place, old
 		}
 	}
 	b.lines = lines
 	b.progress.recount(lines)
 	b.gate = newGate(b.pending())
 	b.gate.held = slices.DeleteFunc(b.gate.held, func(l *line) bool { return l.released })
-	b.runner.renumbered()
+	b.runner.reordered()
 	b.recordBegin()
 }
 
@@ -139,10 +167,7 @@ func (b *batch) welcome(added []*line, file jobsfile.File) (notes []string) {
 			notes = append(notes, "warning: "+warning.Error())
 		}
 	}
-	if ids == nil {
-		return append(notes, fmt.Sprintf("batch %s is running, and %s has no new line; those that fail can be resumed once it has ended", b.id, b.fileName()))
-	}
 	text := fmt.Sprintf("added %s to batch %s: %s", voice.Count(len(ids), "line"), b.id, voice.List(ids, 5))
 	b.voice.Say("%s", text)
-	return append(notes, text)
+	return append(notes, text+"; they get the variables that it began with")
 }

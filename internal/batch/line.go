@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -26,6 +27,8 @@ type line struct {
 	plan.Line
 	// place is its index among the lines.
 	place int
+	// chainedBefore is 0, or stands for its Before under -j 1.
+	chainedBefore int
 	// job is nil in a list. Dropped is set once it has been told to stop, by the script or else by --cancel.
 	job                *script.Job
 	dropped, cancelled bool
@@ -113,6 +116,9 @@ func (l *line) programs() string {
 	}
 	return strings.Join(slices.Compact(programs), "\n")
 }
+
+// before is the first stage that waits for it, or 0.
+func (l *line) before() int { return cmp.Or(l.chainedBefore, l.Before) }
 
 // isDone reports whether it will not run again in this batch.
 func (l *line) isDone() bool { return l.over || l.earlier }

@@ -116,20 +116,10 @@ func (r *local) run() {
 	}
 }
 
-// renumbered keeps the queue in the file's order, and has --status and --cancel know each line by its number there.
-func (r *local) renumbered() {
+func (r *local) reordered() {
 	for _, g := range r.queue.open() {
 		slices.SortFunc(g.lines, byPlace)
 	}
-	for _, a := range r.live {
-		if label := r.label(a.line); label != a.label && a.began {
-			a.label = label
-			_, _ = a.socket.Write(link.RelabelAs(label)) // if it has died, its end tells
-		} else if label != a.label {
-			a.recalled = true
-		}
-	}
-	r.recallOutdated()
 }
 
 // busy reports whether a line runs, or is about to.

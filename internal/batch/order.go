@@ -21,8 +21,8 @@ func newGate(pending []*line) gate {
 
 // await takes those lines again, when their order has changed.
 func (g *gate) await(pending []*line) {
-	g.awaited = slices.DeleteFunc(slices.Clone(pending), func(l *line) bool { return l.Before == 0 })
-	slices.SortStableFunc(g.awaited, func(a, b *line) int { return cmp.Compare(a.Before, b.Before) })
+	g.awaited = slices.DeleteFunc(slices.Clone(pending), func(l *line) bool { return l.before() == 0 })
+	slices.SortStableFunc(g.awaited, func(a, b *line) int { return cmp.Compare(a.before(), b.before()) })
 }
 
 // release returns the lines that may start now, and could not before.
@@ -32,7 +32,7 @@ func (g *gate) release() (free []*line) {
 	}
 	closedAt := math.MaxInt
 	if len(g.awaited) > 0 {
-		closedAt = g.awaited[0].Before
+		closedAt = g.awaited[0].before()
 	}
 	for ; len(g.held) > 0 && g.held[0].Stage < closedAt; g.held = g.held[1:] {
 		l := g.held[0]
@@ -64,11 +64,11 @@ func (b *batch) toCome() int {
 }
 
 // keepChain makes a list's chores wait for the lines before them, as -j 1 promises. The other lines keep their order by themselves.
-func keepChain(lines []*line) {
+func keepChain(lines []*line, serial bool) {
 	nextChore := 0
 	for _, l := range slices.Backward(lines) {
-		if nextChore > l.Stage {
-			l.Before = min(cmp.Or(l.Before, nextChore), nextChore)
+		if l.chainedBefore = 0; serial && nextChore > l.Stage {
+			l.chainedBefore = min(cmp.Or(l.Before, nextChore), nextChore)
 		}
 		if l.Chore {
 			nextChore = l.Stage

@@ -191,9 +191,8 @@ func (b *batch) judge(commands []plan.Line) []*line {
 	for i, command := range commands {
 		lines[i] = &line{Line: command, place: i, key: keys.Next(command.Key)}
 	}
-	if b.giveRequests(lines); b.options.Batch.Jobs == 1 {
-		keepChain(lines)
-	}
+	b.giveRequests(lines)
+	keepChain(lines, b.options.Batch.Jobs == 1)
 	return lines
 }
 

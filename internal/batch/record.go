@@ -28,6 +28,11 @@ type recorder struct {
 }
 
 func (r *recorder) begin(b *batch) {
+	r.describe(b)
+	r.draft()
+}
+
+func (r *recorder) describe(b *batch) {
 	jobs, err := usage.OwnJobs()
 	if err != nil {
 		return // --follow tells
@@ -38,7 +43,6 @@ func (r *recorder) begin(b *batch) {
 		ID: b.id, Name: b.name(), Host: jobs.Host(), StartedAt: &b.began, Log: report.Known(proc.LogOf(os.Getpid())), Process: self.ID,
 		Command: job.KeptCommand(append([]string{b.options.Batch.File}, b.options.Batch.Args...)), Directory: report.Known(dir),
 	}
-	r.draft()
 }
 
 func (r *recorder) draft() {
@@ -48,7 +52,11 @@ func (r *recorder) draft() {
 	}
 }
 
-func (r *recorder) end(ending journal.Ending) {
+// end also records a batch that was refused, so that its name doesn't stand for an earlier success.
+func (r *recorder) end(b *batch, ending journal.Ending) {
+	if r.writer == nil {
+		r.describe(b)
+	}
 	if job := r.job; r.writer != nil {
 		job.EndedAt, job.Outcome, job.ExitCode, job.RanSeconds = time.Now(), string(ending.Outcome), ending.ExitCode, *ending.RanSeconds
 		_ = r.disk.Do(recordTimeout, func() error { return r.writer.Append(job) }) // --follow tells

@@ -30,11 +30,11 @@ func (b *batch) serve() {
 }
 
 func (b *batch) answerForLine(q lookup.Question) (answer lookup.Answer, err error) {
-	at := slices.IndexFunc(b.lines, func(l *line) bool { return l.id() == q.Line || l.key == q.Line })
+	at := slices.IndexFunc(b.lines, func(l *line) bool { return l.id() == q.Line })
 	if at < 0 && b.isScript {
 		return answer, voice.WithHint(fmt.Errorf("%s has come to no job %s so far", b.fileName(), q.Line), "--batch FILE --status lists its jobs")
 	} else if at < 0 {
-		return answer, voice.WithHint(fmt.Errorf("no command of the running %s starts at line %s", b.fileName(), q.Line), "--batch FILE --status lists its lines")
+		return answer, voice.WithHint(fmt.Errorf("the running %s has no line %s", b.fileName(), q.Line), "--batch FILE --status lists its lines")
 	}
 	l := b.lines[at]
 	if q.Cancel && l.isDone() {
@@ -42,10 +42,12 @@ func (b *batch) answerForLine(q lookup.Question) (answer lookup.Answer, err erro
 	} else if q.Cancel {
 		b.cancelLine(l)
 	}
-	if answer.Job = l.latestJob; l.last.Job != nil && l.isDone() {
+	if answer.Job = l.latestJob; l.isDone() {
+		answer.End = string(l.status())
+	}
+	if l.isDone() && l.last.Job != nil {
 		answer.Job = l.last.Job.Job
 	}
-	answer.Line, answer.Over = l.key, l.isDone()
 	return answer, nil
 }
 
@@ -86,6 +88,9 @@ func (b *batch) change(flags []string) (answer lookup.Answer, err error) {
 		b.options = before
 		b.prepareSpecs()
 		return answer, err
+	}
+	if b.script != nil && b.script.Serial && b.script.Parallel && b.options.Batch.Jobs != 1 {
+		answer.Notes = append(answer.Notes, "the script began under -j 1, so its loops stay in order; to overlap them, cancel it and --resume")
 	}
 	onlyJobs := !slices.ContainsFunc(flags, func(flag string) bool { return !strings.HasPrefix(flag, "--jobs=") })
 	r.replan(!onlyJobs || len(r.live) > b.options.Batch.Jobs, func() {
@@ -130,11 +135,7 @@ func (r *local) replan(recall bool, change func()) {
 		a.recalled = a.recalled || recall && !a.began
 	}
 	r.recallOutdated()
-	if r.queue.serial = r.options.Batch.Jobs == 1; r.queue.serial {
-		keepChain(r.lines)
-		r.gate.await(r.pending())
-	}
-	if r.script != nil && r.script.session != nil {
-		r.script.session.Serial = r.queue.serial
-	}
+	r.queue.serial = r.options.Batch.Jobs == 1
+	keepChain(r.lines, r.queue.serial)
+	r.gate.await(r.pending())
 }

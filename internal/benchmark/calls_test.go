@@ -3,6 +3,7 @@ package benchmark
 import (
 	"bytes"
 	"maps"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,8 +49,8 @@ func TestALaunchListsOnlyTheGPUThatItGets(t *testing.T) {
 	m := newMachine(t, 8)
 	startEight(t, m)
 	simtest.Await(t, "the eight to be measured", func() bool {
-		status, _ := m.Command("vramrun", "--status").Output() // an error shows no job
-		return strings.Count(string(status), "8.3 GiB of 10") == 8
+		status, _ := m.Command("vramrun", "--status", "--json").Output() // an error shows no job
+		return strings.Count(string(status), fmt.Sprint(`"held_bytes": `, (8<<10+300)<<20)) == 8
 	})
 	calls := callsDuring(t, m, func() { must(t, m.Command("vramrun", "-m", "1G", "--interval", "1h", "true").Run()) })
 	launch := calls[slices.IndexFunc(calls, func(c call) bool { return strings.Contains(c.function, "Init") })]

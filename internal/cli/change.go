@@ -12,26 +12,39 @@ import (
 // changeable are the options that --change takes.
 var changeable = []string{"mem", "limit", "time", "first", "jobs"}
 
-// setTarget is for an option that names the job that a mode acts on.
+// isTargeted is true of an option whose mode acts on other jobs.
+func isTargeted(name string) bool { return name == "cancel" || name == "change" || name == "follow" }
+
+// noTarget is the value of such an option whose jobs are words of their own.
+const noTarget = "\x00"
+
 func setTarget(mode Mode) func(*Options, string) error {
-	return func(o *Options, text string) (err error) {
-		o.Mode, o.Targets = max(o.Mode, mode), append(o.Targets, text)
-		_, err = nonEmpty(text)
-		return err
+	return func(o *Options, text string) error {
+		if o.Mode = max(o.Mode, mode); text != noTarget {
+			o.Targets = append(o.Targets, text)
+		}
+		return nil
 	}
 }
 
-// takeTargets takes the words after --cancel, --change or --follow.
+// splitTargets is split for such a mode. It runs no command, so its jobs may stand anywhere among the options.
+func splitTargets(args []string) (flags []Flag, words []string, err error) {
+	set := newFlagSet()
+	set.SetInterspersed(true)
+	for _, name := range []string{"cancel", "change", "follow", "name"} {
+		set.Lookup(name).NoOptDefVal = noTarget
+	}
+	flags, words, err = splitWith(set, args)
+	return slices.DeleteFunc(flags, func(f Flag) bool { return f == Flag{"name", noTarget} }), words, err // as in --cancel --name NAME
+}
+
 func (p *parser) takeTargets(words []string) {
 	o := &p.options
-	if o.Targets[0] == "--name" && len(words) > 0 { // as in --cancel --name NAME
-		o.Targets = o.Targets[1:]
-	}
 	switch o.Targets = append(o.Targets, words...); {
+	case len(o.Targets) == 0 || slices.ContainsFunc(o.Targets, func(word string) bool { return strings.TrimSpace(word) == "" }):
+		p.fail(fmt.Errorf("--%s needs the id or the name of a job", modeFlags[o.Mode]))
 	case o.Mode != CancelJob && len(o.Targets) > 1:
 		p.fail(fmt.Errorf("--%s takes one job and no command, but %q follows it", modeFlags[o.Mode], o.Targets[1]))
-	case slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, "-") }):
-		p.fail(errors.New("options go before the jobs of --cancel"))
 	case o.Mode == ChangeJob && len(o.Changes()) == 0:
 		p.fail(voice.WithHint(errors.New("--change was given nothing to change"), "add -m, -l, -t or --first, or -j for a batch"))
 	}

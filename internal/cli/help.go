@@ -38,7 +38,6 @@ func Help() string {
 	for _, e := range Examples {
 		fmt.Fprintf(&text, "  %-40s %s\n", e.Command, e.Meaning)
 	}
-	text.WriteString("\n")
 	for _, group := range Groups {
 		title := group.Title + ":\n"
 		for _, o := range group.Options {

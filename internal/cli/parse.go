@@ -36,6 +36,9 @@ func ParseLine(args []string, lookup func(string) (string, bool), layers ...Laye
 
 func (p *parser) parse(args []string, lookup func(string) (string, bool), more []Layer) (Options, error) {
 	flags, words, syntaxErr := split(args)
+	if slices.ContainsFunc(flags, func(f Flag) bool { return isTargeted(f.Name) }) {
+		flags, words, syntaxErr = splitTargets(args)
+	}
 	p.options.Flags = flags
 	layers, mode := append(slices.Clone(more), Layer{FromFlag, flags}), modeOf(flags)
 	// The variables tune runs, and a bad one must not keep anybody from --doctor.
@@ -204,7 +207,9 @@ func LeadingFlags(args []string) (flags []Flag, taken int, err error) {
 }
 
 // flagSets are kept, since a batch splits the options of each of its lines. ParseAll sets no value in one.
-var flagSets = sync.Pool{New: func() any {
+var flagSets = sync.Pool{New: func() any { return newFlagSet() }}
+
+func newFlagSet() *pflag.FlagSet {
 	set := pflag.NewFlagSet("vramrun", pflag.ContinueOnError)
 	set.SetInterspersed(false)
 	set.SetOutput(io.Discard)
@@ -215,7 +220,7 @@ var flagSets = sync.Pool{New: func() any {
 		}
 	}
 	return set
-}}
+}
 
 // split separates the options from the words after them. It accepts any value, so that one bad value doesn't hide the next.
 func split(args []string) (flags []Flag, words []string, err error) {
@@ -224,6 +229,10 @@ func split(args []string) (flags []Flag, words []string, err error) {
 	}
 	set := flagSets.Get().(*pflag.FlagSet)
 	defer flagSets.Put(set)
+	return splitWith(set, args)
+}
+
+func splitWith(set *pflag.FlagSet, args []string) (flags []Flag, words []string, err error) {
 	err = set.ParseAll(args, func(flag *pflag.Flag, value string) error {
 		flags = append(flags, Flag{flag.Name, value})
 		return nil

@@ -94,9 +94,9 @@ func ask(l *ledger.Ledger, t lookup.Target) (wait func() error, err error) {
 }
 
 func awaitLine(l *ledger.Ledger, t lookup.Target, answer lookup.Answer) (err error) {
-	for began := time.Now(); err == nil && !answer.Over; {
+	for began := time.Now(); err == nil && answer.End == ""; {
 		time.Sleep(lookup.Pause(time.Since(began)))
-		answer, err = t.Ask(context.Background(), l, lookup.Question{Line: answer.Line})
+		answer, err = t.Ask(context.Background(), l, lookup.Question{Line: t.Line})
 	}
 	if err != nil && !errors.Is(err, ledger.ErrGone) {
 		return fmt.Errorf("cannot tell whether %s has stopped: %w", t, err)

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"context"
 	"errors"
 	"io"
 	"os"
@@ -30,7 +29,7 @@ func Follow(options cli.Options, v *voice.Voice) (launch.Status, error) {
 	}
 	log := tail{voice: v}
 	for began := time.Now(); ; time.Sleep(lookup.Pause(time.Since(began))) {
-		over, err := run.Check(context.Background()) // first, so that the last of the log is copied
+		over, err := run.Check() // first, so that the last of the log is copied
 		if err == nil && options.Level > voice.Quiet {
 			err = log.copy(run)
 		}

@@ -15,17 +15,24 @@ import (
 // hold waits for the jobs of --after, outside the queue and with no room kept.
 // The ticket is nil if it did not have to. It must be released even after an error, but not before the queue's entry has replaced it.
 func (r runner) hold(ctx context.Context, spec *Spec) (ticket *ledger.Ticket, err error) {
-	l := ledger.At(spec.LedgerDir)
+	l, began := ledger.At(spec.LedgerDir), time.Now()
 	after, err := lookup.FindAfter(l, spec.After, r.voice)
 	if err != nil || after.Labels() == nil {
 		return nil, err
 	}
 	if err := r.checkAhead(ctx, *spec); err != nil {
 		return nil, err
-	} else if spec.DryRun {
-		return nil, fmt.Errorf("%w, since the jobs of --after have yet to succeed", selector.ErrWaitOver)
 	}
-	record := ledger.Record{State: ledger.Held, Name: spec.Name, PID: launch.PID(), Namespace: proc.Namespace(), Arrived: time.Now(), Filler: spec.Yield}
+	// The site's default is for the queue alone, or no long job could have a successor.
+	var deadline <-chan time.Time
+	waitOver := fmt.Errorf("%w, since the jobs of --after have yet to succeed", selector.ErrWaitOver)
+	if limited := spec.Given("wait"); spec.DryRun || limited && spec.Wait == 0 {
+		return nil, waitOver
+	} else if limited {
+		deadline = time.After(spec.Wait)
+		defer func() { spec.Wait = max(0, spec.Wait-time.Since(began)) }()
+	}
+	record := ledger.Record{State: ledger.Held, Name: spec.Name, PID: launch.PID(), Namespace: proc.Namespace(), Arrived: began, Started: began, Filler: spec.Yield}
 	describe := func(record *ledger.Record) {
 		// It has no GPU in view yet, so the one candidate only shows its size.
 		whole := spec.Exclusive || spec.Mem.IsZero() && !spec.MemAuto || spec.Mem.Percent == 100
@@ -44,7 +51,7 @@ func (r runner) hold(ctx context.Context, spec *Spec) (ticket *ledger.Ticket, er
 			bell, _ = l.NewBell(spec.ID, rung)
 		}
 		r.serveChanges(bell, spec, func(next Spec) (bool, error) { return false, r.checkAhead(ctx, next) })
-		err := after.Check(ctx)
+		err := after.Check()
 		if ticket.CancelAsked() {
 			return ticket, ErrCancelled
 		}
@@ -58,6 +65,8 @@ func (r runner) hold(ctx context.Context, spec *Spec) (ticket *ledger.Ticket, er
 		select {
 		case <-ctx.Done():
 			return ticket, context.Cause(ctx)
+		case <-deadline:
+			return ticket, waitOver
 		case <-rung:
 		case <-after.Due():
 		}

@@ -1,7 +1,6 @@
 package lookup
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -39,7 +38,7 @@ func FindAfter(l *ledger.Ledger, words []string, v *voice.Voice) (*After, error)
 	if err := mistakes.ErrorOrNil(); err != nil {
 		return nil, err
 	}
-	if err := a.Check(context.Background()); err != nil {
+	if err := a.Check(); err != nil {
 		return nil, err
 	}
 	for _, run := range a.runs {
@@ -59,9 +58,9 @@ func (a *After) Labels() (labels []string) {
 }
 
 // Check drops the runs that have succeeded, and fails if one has ended otherwise.
-func (a *After) Check(ctx context.Context) error {
+func (a *After) Check() error {
 	for _, run := range slices.Clone(a.runs) {
-		over, err := run.Check(ctx)
+		over, err := run.Check()
 		if err == nil && !over {
 			continue
 		}
@@ -77,8 +76,11 @@ func (a *After) Check(ctx context.Context) error {
 		case code != 0:
 			return fmt.Errorf("not started: %s", run.Ending())
 		}
-		// A name may have found a run of long ago.
-		a.voice.Say("%s at %s", run.Ending(), run.Record.EndedAt.Local().Format(time.DateTime))
+		if job := run.Record; run.Live || job.Directory == nil {
+			a.voice.Say("%s", run.Ending())
+		} else { // a name may have found a run of long ago
+			a.voice.Say("%s at %s %s", run.Ending(), job.EndedAt.Local().Format(time.DateTime), voice.Invocation(nil, *job.Directory))
+		}
 		a.runs = slices.DeleteFunc(a.runs, func(other *Run) bool { return other == run })
 	}
 	return nil

@@ -20,10 +20,12 @@ const SilenceTimeout = 10 * time.Second
 
 // Question is what a waiting job or a batch can be asked. Between releases, fields are only added.
 type Question struct {
-	// Flags have options as NAME=VALUE. Alone, they are a change.
+	// Flags are options, as --NAME=VALUE. Alone, they are a change.
 	Flags []string `json:"flags,omitempty"`
-	// List is the new content of a batch's file, and Flags are then what its --resume was given.
-	List []byte `json:"list"`
+	// List is the new content of a batch's file. File, Directory and Flags are then those of its --resume.
+	List      []byte `json:"list"`
+	File      string `json:"file,omitempty"`
+	Directory string `json:"directory,omitempty"`
 	// Line asks how that line of a batch stands, after cancelling it if Cancel is set.
 	Line   string `json:"line,omitempty"`
 	Cancel bool   `json:"cancel,omitempty"`
@@ -35,14 +37,16 @@ type Answer struct {
 	Refusal [][2]string `json:"refusal,omitempty"`
 	// Notes are for the user.
 	Notes []string `json:"notes,omitempty"`
-	// Line names the line for good, which its number doesn't. Job is its latest attempt, and Over is set once it will have no other.
-	Line string `json:"line,omitempty"`
-	Job  string `json:"job,omitempty"`
-	Over bool   `json:"over,omitempty"`
+	// Job is a line's latest attempt, and End its status once it will have no other.
+	Job string `json:"job,omitempty"`
+	End string `json:"end,omitempty"`
 }
 
 // ErrSilent means that a question was withdrawn, since it was not taken.
 var ErrSilent = errors.New("it has not answered for " + units.Duration(SilenceTimeout))
+
+// errEarlier is for a job or a batch that takes no requests.
+var errEarlier = errors.New("an earlier release of vramrun started it")
 
 // errStarted is for a job that has left the queue, and so takes no questions.
 var errStarted = errors.New("it has started")
@@ -73,7 +77,7 @@ func (r Refusal) Unwrap() error { return r.error }
 // Ask returns the target's answer. It fails with a Refusal, with ledger.ErrGone, with ErrSilent, or for lack of the right to ask.
 func (t Target) Ask(ctx context.Context, l *ledger.Ledger, q Question) (a Answer, err error) {
 	if t.IsBatch && t.file == "" || !t.IsBatch && t.State != ledger.Running && t.State != ledger.Held && t.Version < ledger.RuleVersion {
-		return a, errors.New("an earlier release of vramrun started it")
+		return a, errEarlier
 	}
 	asking, err := l.Ask(t.ID, t.UID, q)
 	if err != nil {
@@ -88,9 +92,7 @@ func (t Target) Ask(ctx context.Context, l *ledger.Ledger, q Question) (a Answer
 			err = ledger.ErrGone
 		case entry.State == ledger.Running:
 			err = errStarted
-		case ctx.Err() != nil:
-			return a, context.Cause(ctx)
-		case time.Since(began) > SilenceTimeout && asking.Withdraw():
+		case (ctx.Err() != nil || time.Since(began) > SilenceTimeout) && asking.Withdraw():
 			return a, t.Silent(ErrSilent)
 		}
 		time.Sleep(pause)

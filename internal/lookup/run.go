@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"vramrun/internal/ledger"
@@ -22,6 +23,8 @@ const (
 	// recordTimeout is how long a job that is in the ledger gets to write its first record.
 	recordTimeout = 3 * time.Second
 	slowestCheck  = 500 * time.Millisecond
+	// lineSucceeded is a status of the journal's. A list's mkdir has no other record.
+	lineSucceeded = "succeeded"
 )
 
 // Run is a target of the caller's, live or ended. Only its owner's records say how it ends.
@@ -32,8 +35,9 @@ type Run struct {
 
 	ledger *ledger.Ledger
 	jobs   usage.Jobs
-	// key is what a line's batch knows it by.
-	key string
+	// batch is a line's batch's vramrun, and end the status that it has given the line.
+	batch proc.ID
+	end   string
 }
 
 // Run returns the one that the word names. Of those that have ended, a name means the latest.
@@ -68,9 +72,12 @@ func (f Finder) Run(word string) (*Run, error) {
 	if lines := keep(linesOf(f.live, word), func(line Target) bool { return line.ID == t.InBatch.ID }); len(lines) == 1 {
 		t = lines[0]
 	}
-	r := &Run{Target: t, ledger: f.ledger, jobs: jobs, key: t.Line}
+	r := &Run{Target: t, ledger: f.ledger, jobs: jobs, batch: t.Process()}
 	if t.IsBatch && t.Line == "" {
 		r.jobs = jobs.Batches()
+	}
+	if t.IsBatch && t.PID > 0 && t.file == "" {
+		return nil, fmt.Errorf("cannot tell how %s ends: %w", t, errEarlier)
 	}
 	return r, r.first()
 }
@@ -82,7 +89,8 @@ func recorded(jobs usage.Jobs, word string) (found []Target, err error) {
 		text = nil // an id may be typed in capitals
 	}
 	var all []Target
-	ended := map[string]time.Time{}
+	ended, here := map[string]time.Time{}, map[string]bool{}
+	dir, _ := os.Getwd() // in a deleted one, no run is preferred
 	for _, kind := range []usage.Jobs{jobs, jobs.Batches()} {
 		records, err := kind.Mentioning(string(text))
 		if err != nil {
@@ -93,6 +101,7 @@ func recorded(jobs usage.Jobs, word string) (found []Target, err error) {
 			if t.Name, t.State, ended[job.ID] = job.Name, ledger.Running, job.EndedAt; !t.Live {
 				t.State = ledger.Ended
 			}
+			here[job.ID] = job.Directory != nil && *job.Directory == dir && (t.IsBatch || job.Batch != nil)
 			if job.Batch != nil && job.Label != nil {
 				t.InBatch = ledger.BatchLine{ID: *job.Batch, Label: *job.Label}
 			}
@@ -103,6 +112,10 @@ func recorded(jobs usage.Jobs, word string) (found []Target, err error) {
 	if live := keep(found, func(t Target) bool { return t.Live }); len(live) > 0 {
 		return live, nil
 	}
+	// A file's name means the one in this directory.
+	if local := keep(found, func(t Target) bool { return here[t.ID] && !t.hasID(word) }); len(local) > 0 {
+		found = local
+	}
 	if len(found) > 1 && !slices.ContainsFunc(found, func(t Target) bool { return t.hasID(word) }) {
 		found = []Target{slices.MaxFunc(found, func(a, b Target) int { return ended[a.ID].Compare(ended[b.ID]) })}
 	}
@@ -112,10 +125,8 @@ func recorded(jobs usage.Jobs, word string) (found []Target, err error) {
 // first fails now if the end could never be told.
 func (r *Run) first() error {
 	if r.Line != "" {
-		if _, err := r.askBatch(context.Background()); !errors.Is(err, ErrSilent) {
-			return err
-		}
-		return nil
+		_, err := r.askBatch()
+		return err
 	}
 	for began := time.Now(); time.Since(began) < recordTimeout; time.Sleep(checkEvery) {
 		if err := r.read(r.ID); err != nil || r.Record.ID != "" {
@@ -137,24 +148,28 @@ func (r *Run) read(id string) error {
 	return err
 }
 
-// askBatch reports whether the batch is done with the line.
-func (r *Run) askBatch(ctx context.Context) (over bool, err error) {
-	a, err := r.Ask(ctx, r.ledger, Question{Line: r.key})
-	switch r.key = cmp.Or(a.Line, r.key); {
-	case errors.Is(err, ledger.ErrGone):
+// askBatch reports whether the batch is done with the line. One that is suspended, or whose entry has been deleted, is not.
+func (r *Run) askBatch() (over bool, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), slowestCheck)
+	defer cancel()
+	a, err := r.Ask(ctx, r.ledger, Question{Line: r.Line})
+	switch r.end = cmp.Or(a.End, r.end); {
+	case errors.As(err, new(Refusal)):
+		return false, err
+	case err != nil && (proc.Alive(r.batch) || r.ledger.Lives(r.ID)):
+		return false, nil
+	case err != nil:
 		return true, r.read(r.ID)
-	case err == nil && a.Job != "" && (a.Over || a.Job != r.Record.ID):
+	case a.Job != "" && (a.End != "" || a.Job != r.Record.ID):
 		err = r.read(a.Job)
 	}
-	return a.Over, err
+	return a.End != "", err
 }
 
 // Check reports whether the run is over, with its report written and its survivors gone.
-func (r *Run) Check(ctx context.Context) (over bool, err error) {
+func (r *Run) Check() (over bool, err error) {
 	if r.Line != "" {
-		if over, err = r.askBatch(ctx); errors.Is(err, ErrSilent) {
-			return false, nil
-		}
+		over, err = r.askBatch()
 		return over && !proc.Alive(r.Record.Process), err
 	}
 	if proc.Alive(r.Record.Process) || r.ledger.Lives(r.ID) {
@@ -172,8 +187,12 @@ func Pause(elapsed time.Duration) time.Duration {
 // Status is what the run exited with. It fails if it has no status.
 func (r *Run) Status() (int, error) {
 	switch {
+	case r.end == lineSucceeded:
+		return 0, nil
+	case r.end == string(report.Cancelled):
+		return 128 + int(syscall.SIGTERM), nil
 	case r.Record.ID == "":
-		return 0, fmt.Errorf("%s has ended, and has no run on record", r)
+		return 0, fmt.Errorf("%s has no run on record, and is %s", r, cmp.Or(r.end, "of a batch that has ended"))
 	case r.Record.ExitCode == nil:
 		return 0, fmt.Errorf("%s has gone without recording its end, as after `kill -9` or a reboot", r)
 	}
@@ -183,12 +202,13 @@ func (r *Run) Status() (int, error) {
 // Ending says how a run that has a status ended.
 func (r *Run) Ending() string {
 	switch code, _ := r.Status(); {
-	case r.Record.Outcome == string(report.Cancelled):
+	case code == 0:
+		return fmt.Sprintf("%s succeeded", r)
+	case r.Record.Outcome == string(report.Cancelled) || r.end == string(report.Cancelled):
 		return fmt.Sprintf("%s was cancelled", r)
 	case r.Record.Outcome != string(report.Finished):
 		return fmt.Sprintf("%s ended with status %d (%s)", r, code, r.Record.Outcome)
-	case code != 0:
+	default:
 		return fmt.Sprintf("%s failed with status %d", r, code)
 	}
-	return fmt.Sprintf("%s succeeded", r)
 }

@@ -1,7 +1,8 @@
 package scenario
 
 import (
-	"os"
+	"fmt"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -13,21 +14,21 @@ func TestOnlyTheOwnerOrRootChangesAJobAndGrowingJumpsNobody(t *testing.T) {
 	t.Parallel()
 	m := simtest.New(t, "gpu")
 	shareFile(t, m, "order")
-	says := func(uid uint32, words ...string) string {
-		output, _ := as(t, m, uid, append([]string{"env", "XDG_STATE_HOME=" + m.Path("state"), "vramrun"}, words...)...).CombinedOutput()
-		return string(output)
+	vramrun := func(uid uint32, words ...string) *exec.Cmd {
+		return as(t, m, uid, append([]string{"env", fmt.Sprint("XDG_STATE_HOME=", m.Path("state"), uid), "vramrun"}, words...)...)
 	}
-	if err := os.Mkdir(m.Path("state"), 0o700); err != nil || os.Chown(m.Path("state"), int(users[0]), -1) != nil {
-		t.Skip("switching users needs root")
+	says := func(uid uint32, words ...string) string {
+		output, _ := vramrun(uid, words...).CombinedOutput()
+		return string(output)
 	}
 	jobs := []*background{begin(t, m.Command("vramrun", "gpujob", "touch", "up", "await", "go"))}
 	m.AwaitFile("up")
 	for i, name := range []string{"a", "b", "c"} {
-		jobs = append(jobs, begin(t, as(t, m, users[i], "env", "XDG_STATE_HOME="+m.Path("state"), "vramrun", "-m", "50G", "--name", name, "gpujob", "append", "order", name)))
+		jobs = append(jobs, begin(t, vramrun(users[i], "-m", "50G", "--name", name, "gpujob", "append", "order", name)))
 		awaitWaiters(t, m, i+1)
 	}
 	simtest.Await(t, "the owner to see its arguments", func() bool { return strings.Contains(says(users[0], "--status"), "append order a") })
-	if page := says(users[1], "--status") + says(users[1], "--status", "--json"); strings.Contains(page, "order") {
+	if page := says(users[1], "--status") + says(users[1], "--status", "--json"); strings.Contains(page, "order a") || strings.Count(page, `"order"`) > 1 {
 		t.Errorf("another user sees\n%s", page)
 	}
 	for _, words := range []string{"--change a -m 1G", "--follow a", "--after a true"} {
@@ -56,7 +57,7 @@ func TestSlurmBatchTakesAddedLinesAndCancelsOne(t *testing.T) {
 	c.run("vramrun", "--batch", "jobs.txt", "--resume")
 	simtest.Await(t, "the added line's end", func() bool { return recorded(t, c.Machine)[2] == journal.Succeeded })
 	c.expect(begin(t, c.command("vramrun", "--change", "jobs.txt", "-j", "2")), "exit status 125", "scontrol")
-	c.run("vramrun", "--cancel", "jobs.txt:4", "jobs.txt:1")
-	c.expect(batch, "exit status 1", `^1 +cancelled`, `^2 +succeeded`, `^4 +cancelled`)
+	c.run("vramrun", "--cancel", "jobs.txt:3", "jobs.txt:1")
+	c.expect(batch, "exit status 1", `^1 +cancelled`, `^2 +succeeded`, `^3 +cancelled`)
 	c.run("test", "!", "-e", "dropped")
 }

@@ -106,18 +106,21 @@ func (d drawing) addRow(r row, widths voice.Columns) {
 		d.add(line)
 		margin := strings.Repeat(" ", len(indent)+widths[0]+d.gap())
 		space = d.width - len(margin)
-		lines := []string{remark}
-		if voice.Width(remark) > space {
-			lines = voice.Wrap(voice.Printable(strings.Join(r.notes, "; ")), space)
-			if r.command != "" {
-				command := voice.Wrap(voice.Printable(r.command), space)
-				if len(command) > mostOfCommand {
-					command = append(command[:mostOfCommand-1], clipStart(r.command, space))
-				}
-				lines = append(lines, command...)
-			}
-			if r.log != "" {
-				lines = append(lines, "log "+clipStart(r.log, space-len("log ")))
+		// Each part goes on the line before if it fits there.
+		lines := voice.Wrap(voice.Printable(strings.Join(r.notes, "; ")), space)
+		command := voice.Wrap(voice.Printable(r.command), space)
+		if len(command) > mostOfCommand {
+			command = append(command[:mostOfCommand-1], clipStart(r.command, space))
+		}
+		var log []string
+		if r.log != "" {
+			log = []string{"log " + clipStart(r.log, space-len("log "))}
+		}
+		for _, part := range [][]string{command, log} {
+			if last := len(lines) - 1; last >= 0 && len(part) == 1 && voice.Width(lines[last]+"; "+part[0]) <= space {
+				lines[last] += "; " + part[0]
+			} else {
+				lines = append(lines, part...)
 			}
 		}
 		for _, text := range lines {

@@ -27,11 +27,15 @@ func HintOf(err error) string {
 }
 
 // Causes splits an error that gathers several.
-func Causes(err error) []error {
-	if several, ok := errors.AsType[*multierror.Error](err); ok {
-		return several.Errors
+func Causes(err error) (causes []error) {
+	several, ok := errors.AsType[*multierror.Error](err)
+	if !ok {
+		return []error{err}
 	}
-	return []error{err}
+	for _, one := range several.Errors {
+		causes = append(causes, Causes(one)...)
+	}
+	return causes
 }
 
 // Messages gives each cause of err on a line, without hints. It is "" for nil.

@@ -125,17 +125,11 @@ const (
 	Cancel  = 3
 	HangUp  = 4
 	resize  = 5
-	relabel = 6
 )
 
 // ResizeTo is what a batch sends to have a running line book this many bytes.
 func ResizeTo(bytes int64) []byte {
 	return binary.NativeEndian.AppendUint64([]byte{resize}, uint64(bytes))
-}
-
-// RelabelAs is what a batch sends when a running line has moved in its file.
-func RelabelAs(label string) []byte {
-	return append(binary.NativeEndian.AppendUint16([]byte{relabel}, uint16(len(label))), label...)
 }
 
 // Size is what a running line has been measured at. Steady is 0 until it has worked at one size for a while.

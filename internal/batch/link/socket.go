@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"sync"
@@ -13,7 +12,6 @@ import (
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/job"
-	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
 	"vramrun/internal/report"
 	"vramrun/internal/voice"
@@ -70,9 +68,6 @@ func socketObserver(batchPID int, v *voice.Voice) (context.Context, job.Observer
 		Resolved: s.awaitPermit,
 		Queued:   func() { s.send(Message{Stage: Queued}) },
 		Booked: func(ctx context.Context, soFar job.Result) error {
-			s.mu.Lock()
-			s.booking = soFar.Booking
-			s.mu.Unlock()
 			s.send(Message{Stage: Booked, Job: new(soFar.Report())})
 			return s.awaitStart(ctx)
 		},
@@ -94,8 +89,6 @@ func (s *socketLine) listen() byte {
 			s.permits <- struct{}{}
 		case resize:
 			s.resize()
-		case relabel:
-			s.relabel()
 		default:
 			return word[0]
 		}
@@ -109,18 +102,6 @@ func (s *socketLine) resize() {
 	s.mu.Unlock()
 	if binary.Read(s.socket, binary.NativeEndian, &bytes) == nil {
 		_ = booking.Resize(bytes) // it then keeps what it has
-	}
-}
-
-func (s *socketLine) relabel() {
-	var length uint16
-	_ = binary.Read(s.socket, binary.NativeEndian, &length) // listen meets the error again
-	label := make([]byte, length)
-	s.mu.Lock()
-	booking := s.booking
-	s.mu.Unlock()
-	if _, err := io.ReadFull(s.socket, label); err == nil && booking.Ticket != nil {
-		_ = booking.Ticket.Update(func(record *ledger.Record) { record.InBatch.Label = string(label) }) // it then keeps its old one
 	}
 }
 
@@ -204,12 +185,14 @@ func (s *socketLine) send(message Message) { _ = json.NewEncoder(s.socket).Encod
 
 func (s *socketLine) started(soFar job.Result, command *launch.Process) {
 	s.mu.Lock()
+	s.booking = soFar.Booking
 	s.command, s.judged = command, len(soFar.Spec.FailOn)+len(soFar.Spec.StopOn) > 0
 	s.mu.Unlock()
 	s.send(Message{Stage: Running})
 }
 
 // succeeded saves a success at once: the last checks can take seconds, and this process may not see their end.
+// Under --fail-on or --stop-on they could still fail the line, so it then waits for them.
 func (s *socketLine) succeeded() {
 	go func() { // a slow disk must not keep the booking
 		s.mu.Lock()

@@ -141,12 +141,13 @@ func (c *copier) opaque(word *syntax.Word) {
 	}
 }
 
-// isSteady is false of a variable whose value may change without making a job a new one.
-// It goes by the name alone, so a DATA_PATH passes too. docs/scripts.md lists these names.
+// isSteady is false of a variable whose value may change without making a job a new one: a search path, a credential or a tuning.
+// A name in doubt, such as DATA_PATH or EOS_TOKEN, counts, since a needless run costs only time.
 func isSteady(name string) bool {
-	ends := strings.Fields("PATH TOKEN KEY SECRET PASSWORD PORT ALLOC_CONF THREADS")
+	ends := strings.Fields("API_KEY ACCESS_KEY API_TOKEN ACCESS_TOKEN AUTH_TOKEN SESSION_TOKEN HUB_TOKEN HF_TOKEN SECRET PASSWORD _PORT ALLOC_CONF _THREADS")
 	endsSo := slices.ContainsFunc(ends, func(end string) bool { return strings.HasSuffix(name, end) })
-	return !endsSo && !strings.HasPrefix(name, "CUDA_") && !strings.HasPrefix(name, "NCCL_")
+	return !endsSo && !strings.HasPrefix(name, "CUDA_") && !strings.HasPrefix(name, "NCCL_") &&
+		!shell.Among(" PORT PATH PYTHONPATH LD_LIBRARY_PATH LIBRARY_PATH CPATH MANPATH MODULEPATH PKG_CONFIG_PATH CMAKE_PREFIX_PATH ", name)
 }
 
 // keepValue has a variable keep its first value when the batch is resumed, if that comes from $RANDOM or the like.
