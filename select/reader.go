@@ -62,7 +62,7 @@ func (r *reader) addLists(ctx context.Context, read *reading, lists gpu.Lists) {
 // for only if memory is left unexplained, or if kinds is set and there is a process to tell the kind of.
 func (r *reader) list(ctx context.Context, read *reading, kinds bool) {
 	r.addLists(ctx, read, gpu.Compute)
-	if read.unexplained() >= smallestContext/2 || read.memory.Unified || kinds && len(read.processes) > 0 {
+	if gpu.Unexplained(read.memory.Used(), read.processes) >= smallestContext/2 || read.memory.Unified || kinds && len(read.processes) > 0 {
 		r.addLists(ctx, read, gpu.AllLists)
 	}
 }

@@ -37,7 +37,7 @@ func (s *Sampler) list(ctx context.Context, w *gpuState, at time.Duration) (call
 	s.listings++
 	processes, err := ask(w.lists)
 	usedAfter := w.Memory.Used()
-	change := usedAfter - gpu.Total(processes) - w.extra.unexplained
+	change := gpu.Unexplained(usedAfter, processes) - w.extra.unexplained
 	if changed := w.memoryUnknown() || max(change, -change) >= leastRealUse; err == nil {
 		if changed && !w.memoryUnknown() {
 			usedAfter = s.usedNow(ctx, w)
@@ -115,7 +115,7 @@ func (s *Sampler) addExtraLists(w *gpuState, usual []gpu.Process, ask func(gpu.L
 		}
 		usual = gpu.Merge(usual, process)
 	}
-	extra.unexplained, extra.next = w.Memory.Used()-gpu.Total(usual), at+extra.pause
+	extra.unexplained, extra.next = gpu.Unexplained(w.Memory.Used(), usual), at+extra.pause
 	w.extra = extra
 	return usual, nil
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"vramrun/internal/ledger"
 	"vramrun/internal/simtest"
 )
 
@@ -56,6 +57,30 @@ func TestALaunchListsOnlyTheGPUThatItGets(t *testing.T) {
 	if got := lists(calls, launch.pid); got != 1 {
 		t.Errorf("it asked for %d lists, want 1", got)
 	}
+}
+
+// What the driver keeps for four processes is as much as a small graphics program holds.
+func TestSharingAGPUTakesOnlyComputeLists(t *testing.T) {
+	m := newMachine(t, 1)
+	calls := callsDuring(t, m, func() {
+		for jobs := 1; jobs <= 5; jobs++ {
+			start(t, m, "-m 10G gpujob alloc 8G work-until never")
+			simtest.Await(t, "the job to be measured", func() bool { return published(t, m) == jobs })
+		}
+	})
+	if got := tally(calls); got["DeviceGetGraphicsRunningProcesses"]+got["DeviceGetMPSComputeRunningProcesses"] > 0 {
+		t.Errorf("got %v, want no graphics or MPS list", got)
+	}
+}
+
+// published counts the PIDs in the ledger, without asking the driver as --status would.
+func published(tb testing.TB, m *simtest.Machine) (pids int) {
+	entries, err := ledger.At(m.LedgerDir).Scan()
+	must(tb, err)
+	for _, entry := range entries {
+		pids += len(entry.PIDs)
+	}
+	return pids
 }
 
 func TestAWatcherSeldomLists(t *testing.T) {

@@ -133,3 +133,15 @@ func Total(processes []Process) int64 {
 	}
 	return total
 }
+
+// Unexplained is the memory in use that neither these processes hold, nor the driver keeps for them.
+func Unexplained(used int64, processes []Process) int64 {
+	const keptForEach = 9 * units.MiB // which no list shows
+	rest := used - Total(processes)
+	for _, process := range processes {
+		if process.Bytes > 0 {
+			rest -= min(max(rest, 0), keptForEach)
+		}
+	}
+	return rest
+}
