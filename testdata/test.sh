@@ -21,10 +21,13 @@ testdata/slurm.sh check || true # go test shows why it skips only with -v
 	"hint: run \`testdata/nvidia.sh DIR\`, and set NVIDIA_FILES to that directory's full path" >&2
 [ -n "${PYTORCH_BIN:-}" ] || command -v torchrun >/dev/null || printf 'test.sh: %s\n' "PyTorch is absent, so the tests with it will be skipped" \
 	"hint: put torchrun on PATH, or set PYTORCH_BIN to its directory; a CPU build will do" >&2
-# The admission rule starts no goroutine, and the race detector would make its property tests ten times as slow.
-status=0
-go test -count=1 ./select/internal/rule "$@" || status=$?
 # Scenario tests spend most of their time waiting, so more run at once than there are cores.
+parallel=$(($(nproc) + 2)) status=0
+# The race detector would make these ten times as slow: the admission rule starts no goroutine, and
+# a sweep script starts vramrun three times for each step. The batch-script scenarios still run under it.
+scripts='ToWhatBashWould|RunsWhatBashWould|TestScripts/^script-'
+go test -count=1 ./select/internal/rule "$@" || status=$?
+go test -count=1 -parallel "$parallel" -run "$scripts" ./internal/scenario "$@" || status=$?
 # shellcheck disable=SC2046 # One argument for each package.
-go test -race -count=1 -parallel "$(($(nproc) + 2))" -timeout 40m $(go list ./... | grep -v /select/internal/rule) "$@" || status=$?
+go test -race -count=1 -parallel "$parallel" -timeout 40m -skip "$scripts" $(go list ./... | grep -v /select/internal/rule) "$@" || status=$?
 exit "$status"

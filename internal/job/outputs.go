@@ -106,7 +106,12 @@ func (o *outputs) observer() Observer {
 func (o *outputs) write(result Result) {
 	summary := os.Getenv("GITHUB_STEP_SUMMARY")
 	summarise := summary != "" && report.UnderGitHub() && !result.Spec.DryRun
-	if o.report == nil && o.panels == nil && !summarise {
+	// A run on the CPU has no samples, but must not leave an earlier run's files to pass for its own.
+	ran := !result.Began.IsZero()
+	if ran && o.trace != nil && o.rows == nil && !result.succession { // a lost watcher's rows stay
+		o.rows = report.NewTrace(o.trace, o.name)
+	}
+	if o.report == nil && o.rows == nil && o.plot == nil && !summarise {
 		return
 	}
 	o.voice.Flush() // a file may be stderr too
@@ -132,7 +137,7 @@ func (o *outputs) write(result Result) {
 	if o.rows != nil {
 		write("--trace", o.trace.File() != "", o.rows.Close)
 	}
-	if o.panels != nil && o.plot != nil {
+	if ran && o.plot != nil {
 		for _, panel := range o.panels {
 			panel.Unmeasured = result.unmeasured
 		}
