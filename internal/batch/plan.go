@@ -136,13 +136,12 @@ func (b *batch) load() (err error) {
 	}
 	source := os.Stdin
 	if b.options.Batch.File != "-" && b.caller == nil { // a detached batch's is open already
-		source, err = os.Open(b.options.Batch.File)
+		if source, err = os.Open(b.options.Batch.File); err != nil {
+			return b.unreadable(err)
+		}
 		defer source.Close()
 	}
-	if err == nil {
-		b.content, err = jobsfile.Load(source)
-	}
-	if err == nil && b.caller != nil {
+	if b.content, err = jobsfile.Load(source); err == nil && b.caller != nil {
 		err = b.caller.DropStdin()
 	}
 	return b.unreadable(err)

@@ -31,3 +31,15 @@ func TestWhatTheHistoryKeepsOfACommand(t *testing.T) {
 		t.Errorf("a long one is kept as %d bytes that end in %q", len(got), got[len(got)-8:])
 	}
 }
+
+func FuzzKeptCommand(f *testing.F) {
+	f.Add("cd x;", "prog --lr 1")
+	f.Add("A='x y'", "")
+	f.Fuzz(func(t *testing.T, before, after string) {
+		const secret = "s3cret"
+		kept := strings.Join(KeptCommand([]string{"sh", "-c", before + " TOKEN=" + secret + " " + after}), " ")
+		if len(kept) > longestKept+len("…") || strings.Contains(kept, secret) && !strings.Contains(before+after, secret) {
+			t.Errorf("kept %q", kept)
+		}
+	})
+}
