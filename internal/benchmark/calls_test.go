@@ -2,8 +2,8 @@ package benchmark
 
 import (
 	"bytes"
-	"maps"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
