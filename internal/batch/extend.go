@@ -54,11 +54,15 @@ func (b *batch) handOver() (settled bool, err error) {
 	return true, err
 }
 
-// settings are the options and variables that bear on how lines are run.
+// settings are the options and variables that bear on how lines are run, each with the value that it has now.
 func (b *batch) settings() []string {
-	return cli.EncodeFlags(slices.DeleteFunc(slices.Concat(b.options.Flags, cli.Variables(os.LookupEnv).Flags), func(flag cli.Flag) bool {
-		return slices.Contains([]string{"batch", "resume", "detach", "logs", "quiet", "verbose"}, flag.Name)
-	}))
+	var last []cli.Flag
+	for _, flag := range slices.Concat(cli.Variables(os.LookupEnv).Flags, b.options.Flags) {
+		if !slices.Contains([]string{"batch", "resume", "detach", "logs", "quiet", "verbose"}, flag.Name) {
+			last = append(slices.DeleteFunc(last, func(earlier cli.Flag) bool { return earlier.Name == flag.Name }), flag)
+		}
+	}
+	return cli.EncodeFlags(last)
 }
 
 // extend takes the list as it is now. The lines that the batch has already keep their state.
@@ -96,7 +100,7 @@ func (b *batch) extend(q lookup.Question) (answer lookup.Answer, err error) {
 			"if it is not wanted, run `vramrun --cancel %s` first", voice.ShellWords([]string{b.label(l)}))
 	}
 	if !slices.ContainsFunc(added, func(l *line) bool { return !l.earlier }) {
-		return answer, voice.WithHint(fmt.Errorf("another batch is using this journal, and %s has no line to add to it", b.fileName()), "let it end, or give this one its own --logs")
+		return answer, voice.WithHint(fmt.Errorf("another batch is using this journal, and %s has no line to add to it", b.fileName()), "resume its failed lines once it has ended; `vramrun --follow %s` waits for that", b.id)
 	}
 	for key, l := range removed {
 		b.logs.history.Last[key], b.logs.history.Attempts[key] = l.last, l.attempts // in case it is put back

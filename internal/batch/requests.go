@@ -32,7 +32,7 @@ func (b *batch) serve() {
 func (b *batch) answerForLine(q lookup.Question) (answer lookup.Answer, err error) {
 	at := slices.IndexFunc(b.lines, func(l *line) bool { return l.id() == q.Line })
 	if at < 0 && b.isScript {
-		return answer, voice.WithHint(fmt.Errorf("%s has come to no job %s so far", b.fileName(), q.Line), "--batch FILE --status lists its jobs")
+		return answer, voice.WithHint(fmt.Errorf("%s has come to no job %s so far", b.fileName(), q.Line), "--batch FILE --status lists its jobs; those of a loop go by 7.1, 7.2 and so on")
 	} else if at < 0 {
 		return answer, voice.WithHint(fmt.Errorf("the running %s has no line %s", b.fileName(), q.Line), "--batch FILE --status lists its lines")
 	}

@@ -62,6 +62,7 @@ func readSite(lookup func(string) (string, bool)) Site {
 	return Site{file: path, Err: fmt.Errorf("cannot read %s: %w", path, err)}
 }
 
+// parseSite takes max_time and --max-time for max-time, and a file that was saved on Windows.
 func parseSite(path string, content []byte) Site {
 	site := Site{file: path}
 	lines, err := textLines(content)

@@ -24,15 +24,10 @@ func Change(options cli.Options, v *voice.Voice) error {
 	if err != nil {
 		return err
 	}
-	var answer lookup.Answer
-	switch {
-	case t.Line != "" || t.InBatch.ID != "":
-		err = voice.WithHint(errors.New("it is a line of a batch"), "change the batch, or cancel the line and add it again")
-	case !t.IsBatch && t.State == ledger.Running:
-		err = voice.WithHint(errors.New("it has started"), "only a waiting job can be changed")
-	default:
-		answer, err = t.Ask(context.Background(), l, lookup.Question{Flags: cli.EncodeFlags(options.Changes())})
+	if t.Line != "" || t.InBatch.ID != "" {
+		return cannot("change", t, voice.WithHint(errors.New("it is a line of a batch"), "change the batch, or cancel the line and add it with other options"))
 	}
+	answer, err := t.Ask(context.Background(), l, lookup.Question{Flags: cli.EncodeFlags(options.Changes())})
 	if err != nil {
 		return cannot("change", t, err)
 	}

@@ -110,8 +110,8 @@ func judge(r Result, stop stopCause) (_ Result, why string) {
 			why = "the filler has not stopped in full, so it will not run again"
 		}
 		return r.endedAs(report.Yielded, ExitWaitOver), why
-	case lineExited0 && r.ToldToStop && stop != byCaller: // the batch knows of its own stop
-		return r.endedAs(report.Interrupted, ExitCancelled), "the command exited with 0 after a signal told it to stop, so the line has not succeeded"
+	case lineExited0 && r.ToldToStop:
+		return r.endedAs(report.Interrupted, ExitCancelled), "the command exited with 0 after it was told to stop, so the line has not succeeded"
 	case r.starved && failedOnItsOwn(r.Status):
 		return r.endedAs(report.Ceiling, ExitCeiling),
 			fmt.Sprintf("the command failed with status %d after an allocation was refused at its ceiling of %s", r.Status.Code, r.Booking.Ceiling)

@@ -44,7 +44,7 @@ type stopCause struct {
 	outcome report.Outcome
 }
 
-// byCaller is the stop that the end of Run's context asks for. The command keeps its own status.
+// byCaller is the stop that the end of Run's context asks for. A command that fails keeps its own status.
 var byCaller = stopCause{outcome: report.Finished}
 
 func (r runner) newStopper(spec Spec, env launch.Env, w *will) *stopper {

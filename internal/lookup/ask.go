@@ -11,7 +11,6 @@ import (
 
 	"vramrun/internal/ledger"
 	"vramrun/internal/proc"
-	"vramrun/internal/units"
 	"vramrun/internal/voice"
 )
 
@@ -42,14 +41,8 @@ type Answer struct {
 	End string `json:"end,omitempty"`
 }
 
-// ErrSilent means that a question was withdrawn, since it was not taken.
-var ErrSilent = errors.New("it has not answered for " + units.Duration(SilenceTimeout))
-
 // errEarlier is for a job or a batch that takes no requests.
 var errEarlier = errors.New("an earlier release of vramrun started it")
-
-// errStarted is for a job that has left the queue, and so takes no questions.
-var errStarted = errors.New("it has started")
 
 // Serve answers the questions that the bell has been rung for.
 func Serve(bell *ledger.Bell, answer func(Question) (Answer, error)) {
@@ -74,7 +67,7 @@ type Refusal struct{ error }
 
 func (r Refusal) Unwrap() error { return r.error }
 
-// Ask returns the target's answer. It fails with a Refusal, with ledger.ErrGone, with ErrSilent, or for lack of the right to ask.
+// Ask returns the target's answer. It fails with a Refusal, with ledger.ErrGone, for silence, or for lack of the right to ask.
 func (t Target) Ask(ctx context.Context, l *ledger.Ledger, q Question) (a Answer, err error) {
 	if t.IsBatch && t.file == "" || !t.IsBatch && t.State != ledger.Running && t.State != ledger.Held && t.Version < ledger.RuleVersion {
 		return a, errEarlier
@@ -91,9 +84,9 @@ func (t Target) Ask(ctx context.Context, l *ledger.Ledger, q Question) (a Answer
 		case !l.Lives(t.ID):
 			err = ledger.ErrGone
 		case entry.State == ledger.Running:
-			err = errStarted
+			err = voice.WithHint(errors.New("it has started"), "only a waiting job can be changed")
 		case (ctx.Err() != nil || time.Since(began) > SilenceTimeout) && asking.Withdraw():
-			return a, t.Silent(ErrSilent)
+			return a, t.Silent(errors.New("it has not answered"))
 		}
 		time.Sleep(pause)
 	}

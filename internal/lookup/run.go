@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -79,7 +81,25 @@ func (f Finder) Run(word string) (*Run, error) {
 	if t.IsBatch && t.PID > 0 && t.file == "" {
 		return nil, fmt.Errorf("cannot tell how %s ends: %w", t, errEarlier)
 	}
-	return r, r.first()
+	if err := r.first(); err != nil || t.Live || t.InBatch.Label != asName(word) {
+		return r, err
+	}
+	return r, r.checkLatest()
+}
+
+// checkLatest fails for an ended line whose file has been run again since, and may have another command there now.
+func (r *Run) checkLatest() error {
+	file := r.InBatch.Label[:max(0, strings.LastIndex(r.InBatch.Label, ":"))]
+	batches, err := r.jobs.Batches().Mentioning("")
+	for _, b := range slices.Backward(batches) {
+		if b.ID == r.InBatch.ID {
+			break
+		}
+		if len(b.Command) > 0 && filepath.Base(b.Command[0]) == file && b.EndedAt.After(r.Record.EndedAt) && reflect.DeepEqual(b.Directory, r.Record.Directory) {
+			return voice.WithHint(fmt.Errorf("%s has no run in batch %s, the latest of that file", r.InBatch.Label, b.ID), "for its run in an earlier batch, give the id %s", r.ID)
+		}
+	}
+	return err
 }
 
 // recorded returns what the word names in the records: the jobs that live, as on another machine, or else the latest to have ended.

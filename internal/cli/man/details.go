@@ -12,7 +12,7 @@ var details = map[string]string{
 	"yield": "Such a filler also takes room that is kept for a waiter, and goes beyond the site's cap. When an ordinary job needs the room it gets TERM, " +
 		"and KILL after --grace, which is a minute at most. It then queues again, and uses no retry.",
 	"time": "It counts from the command's start, and 0 is no limit. After a warning, the job gets TERM, its trainer first, then KILL after --grace. " +
-		"Waiters learn from it when they will start. With 10m or less, a job may use room that is kept for a start that nobody can foresee.",
+		"Waiters learn from it when they will start. With 10m or less, and a short --grace, a job may use room that is kept for a start that nobody can foresee.",
 	"wait":         "By default the wait has no end.",
 	"cpu-fallback": "A broken driver is still an error.",
 	"ids":          "The default, auto, gives indices, except where one could mean another card.",
