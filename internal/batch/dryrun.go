@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"vramrun/internal/batch/journal"
+	"vramrun/internal/cli"
 	"vramrun/internal/job"
 	"vramrun/internal/voice"
 	"vramrun/launch"
@@ -38,7 +39,7 @@ func (b *batch) dryRun(usage error) launch.Status {
 }
 
 // peekAtLogs stands for openLogs. A refusal is kept for the end, since the jobs are still worth seeing.
-func (b *batch) peekAtLogs(d *logs, earlier *journal.History) error {
+func (b *batch) peekAtLogs(d *logs) error {
 	history, inUse, err := journal.Read(d.path(journalName), false)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s: %w", d.path(journalName), unwrapPath(err))
@@ -46,7 +47,7 @@ func (b *batch) peekAtLogs(d *logs, earlier *journal.History) error {
 	if b.options.Batch.Resume {
 		b.sayHistory(d, history)
 		d.recoverResults(history)
-		*earlier = history
+		d.history = history
 	}
 	if b.refusal = cmp.Or(b.refuseEarlier(history), b.findSubmitted(d, history)); inUse {
 		b.refusal = voice.WithHint(fmt.Errorf("another batch is using %s", d.dir), "let it end, or give this one its own --logs")
@@ -83,15 +84,11 @@ func (b *batch) planRows(yield func([]string) bool) {
 		} else if b.options.Batch.Resume {
 			status = "to run"
 		}
-		var options []string
-		for _, flag := range l.Flags {
-			options = append(options, flag.String())
-		}
 		waitsFor := after
 		if b.options.Batch.Jobs == 1 && i > 0 && !b.isScript {
 			waitsFor = b.lines[i-1].id()
 		}
-		yield([]string{l.id(), kind, status, waitsFor, l.pool(), strings.Join(options, " "), l.Values, l.oneLine()})
+		yield([]string{l.id(), kind, status, waitsFor, l.pool(), strings.Join(cli.EncodeFlags(l.Flags), " "), l.Values, l.oneLine()})
 	}
 }
 

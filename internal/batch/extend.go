@@ -43,7 +43,7 @@ func (b *batch) handOver() (settled bool, err error) {
 	case errors.As(err, new(lookup.Refusal)):
 		return true, multierror.Append(err, fmt.Errorf("%s goes on as it was", t))
 	case err != nil:
-		return true, fmt.Errorf("cannot add lines to %s: %w", t, t.Denied(err))
+		return true, fmt.Errorf("cannot add lines to %s: %w", t, err)
 	}
 	for _, note := range answer.Notes {
 		b.voice.Say("%s", note)
@@ -70,8 +70,9 @@ func (b *batch) extend(q lookup.Question) (answer lookup.Answer, err error) {
 	if dir, _ := os.Getwd(); !samePlace(q.Directory, ".") || !samePlace(q.File, b.options.Batch.File) {
 		return answer, voice.WithHint(fmt.Errorf("another batch is using this journal: it runs %s in %s", b.fileName(), dir), "add lines to that file from there, or give this one its own --logs")
 	}
+	settings := b.settings()
 	for _, flag := range q.Flags {
-		if !slices.Contains(b.settings(), flag) {
+		if !slices.Contains(settings, flag) {
 			return answer, voice.WithHint(fmt.Errorf("added lines get the running batch's options, and %s is not one", flag), "leave it out, put it on those lines, or use --change")
 		}
 	}

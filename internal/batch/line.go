@@ -165,11 +165,7 @@ func (b *batch) layers(l *line, log string) []cli.Layer {
 
 // arguments are those of the line's vramrun, for the attempt that has this log.
 func (b *batch) arguments(l *line, log string) []string {
-	var args []string
-	for _, flag := range slices.Concat(l.Flags, l.regrown) {
-		args = append(args, flag.String())
-	}
-	return append(append(args, "--"), b.command(l, log)...)
+	return slices.Concat(cli.EncodeFlags(l.Flags), cli.EncodeFlags(l.regrown), []string{"--"}, b.command(l, log))
 }
 
 // environment is that of the line's vramrun, for the attempt that has this log.

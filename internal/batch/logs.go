@@ -32,7 +32,7 @@ type logs struct {
 	lock *os.File
 	// submitted are the tasks that an earlier run left with Slurm. At the end, they are those that no line has claimed.
 	submitted []journal.Record
-	// history is what earlier runs came to, for lines that are added to this one.
+	// history is what earlier runs came to.
 	history journal.History
 	// listing is the one that the journal has already, until this run has begun.
 	listing []journal.Listed
@@ -63,13 +63,13 @@ func (b *batch) takeLogs() (history journal.History, err error) {
 	if b.options.DryRun {
 		take = b.peekAtLogs
 	}
-	if err = take(d, &history); err == nil {
+	if err = take(d); err == nil {
 		b.logs = d
 	}
-	return history, err
+	return d.history, err
 }
 
-func (b *batch) openLogs(d *logs, earlier *journal.History) error {
+func (b *batch) openLogs(d *logs) error {
 	if err := os.MkdirAll(d.dir, 0o777); err != nil {
 		return voice.WithHint(fmt.Errorf("cannot make %s: %w", d.dir, unwrapPath(err)), "choose another directory with --logs")
 	}
@@ -100,7 +100,7 @@ func (b *batch) openLogs(d *logs, earlier *journal.History) error {
 	if err := b.findSubmitted(d, history); err != nil {
 		return err
 	}
-	*earlier, d.history, d.listing = history, history, history.Listing()
+	d.history, d.listing = history, history.Listing()
 	return nil
 }
 

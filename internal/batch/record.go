@@ -1,16 +1,12 @@
 package batch
 
 import (
-	"os"
 	"time"
 
 	"vramrun/internal/batch/journal"
 	"vramrun/internal/fileutil"
 	"vramrun/internal/job"
-	"vramrun/internal/proc"
-	"vramrun/internal/report"
 	"vramrun/internal/usage"
-	"vramrun/launch"
 )
 
 const (
@@ -37,12 +33,9 @@ func (r *recorder) describe(b *batch) {
 	if err != nil {
 		return // --follow tells
 	}
-	dir, _ := os.Getwd()               // a deleted one is unknown
-	self, _ := proc.Stat(launch.PID()) // without it, the draft's lock has to do
-	r.writer, r.job = jobs.Batches().Writer(), usage.Job{
-		ID: b.id, Name: b.name(), Host: jobs.Host(), StartedAt: &b.began, Log: report.Known(proc.LogOf(os.Getpid())), Process: self.ID,
-		Command: job.KeptCommand(append([]string{b.options.Batch.File}, b.options.Batch.Args...)), Directory: report.Known(dir),
-	}
+	r.writer, r.job = jobs.Batches().Writer(), job.Whereabouts(jobs)
+	r.job.ID, r.job.Name, r.job.StartedAt = b.id, b.name(), &b.began
+	r.job.Command = job.KeptCommand(append([]string{b.options.Batch.File}, b.options.Batch.Args...))
 }
 
 func (r *recorder) draft() {

@@ -92,21 +92,20 @@ func (b *batch) change(flags []string) (answer lookup.Answer, err error) {
 	if b.script != nil && b.script.Serial && b.script.Parallel && b.options.Batch.Jobs != 1 {
 		answer.Notes = append(answer.Notes, "the script began under -j 1, so its loops stay in order; to overlap them, cancel it and --resume")
 	}
+	// What the batch has learnt of sizes was for the old size.
+	if before.Mem != b.options.Mem || before.MemAuto != b.options.MemAuto {
+		clear(b.outgrown)
+	}
+	for i, l := range waiting {
+		if l.given != trials[i].request.mem || l.request.auto != trials[i].request.auto {
+			l.regrown, l.followed, l.least, l.takesWhole, l.given = nil, 0, 0, false, trials[i].request.mem
+		}
+		if l.request = trials[i].request; l.regrown != nil {
+			l.request = b.requestOf(l)
+		}
+	}
 	onlyJobs := !slices.ContainsFunc(flags, func(flag string) bool { return !strings.HasPrefix(flag, "--jobs=") })
-	r.replan(!onlyJobs || len(r.live) > b.options.Batch.Jobs, func() {
-		// What the batch has learnt of sizes was for the old size.
-		if before.Mem != b.options.Mem || before.MemAuto != b.options.MemAuto {
-			clear(b.outgrown)
-		}
-		for i, l := range waiting {
-			if l.given != trials[i].request.mem || l.request.auto != trials[i].request.auto {
-				l.regrown, l.followed, l.least, l.takesWhole, l.given = nil, 0, 0, false, trials[i].request.mem
-			}
-			if l.request = trials[i].request; l.regrown != nil {
-				l.request = b.requestOf(l)
-			}
-		}
-	})
+	r.replan(!onlyJobs || len(r.live) > b.options.Batch.Jobs)
 	b.voice.Say("changed to %s, for the %ss yet to start", strings.Join(flags, " "), b.noun())
 	if own := slices.IndexFunc(waiting, func(l *line) bool { return l.overrides(flags) }); own >= 0 {
 		answer.Notes = append(answer.Notes, fmt.Sprintf("a line's own options still win, as those of line %s do", waiting[own].id()))
@@ -122,12 +121,11 @@ func (l *line) overrides(flags []string) bool {
 }
 
 // replan queues the lines again after a change to their requests. With recall, that includes those that wait for a GPU already.
-func (r *local) replan(recall bool, change func()) {
+func (r *local) replan(recall bool) {
 	var queued []*line
 	for _, g := range r.queue.open() {
 		queued, g.lines = append(queued, g.lines...), nil
 	}
-	change()
 	for _, l := range queued {
 		r.queue.add(l)
 	}

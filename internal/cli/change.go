@@ -12,8 +12,8 @@ import (
 // changeable are the options that --change takes.
 var changeable = []string{"mem", "limit", "time", "first", "jobs"}
 
-// isTargeted is true of an option whose mode acts on other jobs.
-func isTargeted(name string) bool { return name == "cancel" || name == "change" || name == "follow" }
+// targeted are the options whose mode acts on other jobs.
+var targeted = []string{"cancel", "change", "follow"}
 
 // noTarget is the value of such an option whose jobs are words of their own.
 const noTarget = "\x00"
@@ -31,7 +31,7 @@ func setTarget(mode Mode) func(*Options, string) error {
 func splitTargets(args []string) (flags []Flag, words []string, err error) {
 	set := newFlagSet()
 	set.SetInterspersed(true)
-	for _, name := range []string{"cancel", "change", "follow", "name"} {
+	for _, name := range append([]string{"name"}, targeted...) {
 		set.Lookup(name).NoOptDefVal = noTarget
 	}
 	flags, words, err = splitWith(set, args)

@@ -36,7 +36,7 @@ func ParseLine(args []string, lookup func(string) (string, bool), layers ...Laye
 
 func (p *parser) parse(args []string, lookup func(string) (string, bool), more []Layer) (Options, error) {
 	flags, words, syntaxErr := split(args)
-	if slices.ContainsFunc(flags, func(f Flag) bool { return isTargeted(f.Name) }) {
+	if slices.ContainsFunc(flags, func(f Flag) bool { return slices.Contains(targeted, f.Name) }) {
 		flags, words, syntaxErr = splitTargets(args)
 	}
 	p.options.Flags = flags

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"vramrun/internal/launcher"
 	"vramrun/internal/units"
 	"vramrun/internal/voice"
 	"vramrun/launch"
@@ -68,7 +69,7 @@ func (e Engine) Check(ctx context.Context, job string) (Grant, error) {
 	if !g.Podman {
 		lines, _ := e.ask(ctx, "context", "inspect", "--format", "{{.Endpoints.docker.Host}}") // a real fault shows again below
 		address, _ := url.Parse(lines[len(lines)-1])
-		if g.Podman = address == nil || !among("unix tcp ssh http https fd", address.Scheme); !g.Podman && !isLocal(address) {
+		if g.Podman = address == nil || !launcher.Among("unix tcp ssh http https fd", address.Scheme); !g.Podman && !isLocal(address) {
 			elsewhere = address.Redacted()
 		}
 	}
@@ -97,7 +98,7 @@ func (e Engine) Check(ctx context.Context, job string) (Grant, error) {
 }
 
 func isLocal(address *url.URL) bool {
-	return address.Scheme == "unix" || address.Scheme == "fd" || among("localhost 127.0.0.1 ::1", cmp.Or(address.Hostname(), "localhost"))
+	return address.Scheme == "unix" || address.Scheme == "fd" || launcher.Among("localhost 127.0.0.1 ::1", cmp.Or(address.Hostname(), "localhost"))
 }
 
 // list returns the ids of the job's containers, running or not.
@@ -115,7 +116,7 @@ func (e Engine) running(ctx context.Context, ids []string) (pids map[string]int,
 func parseStates(lines, ids []string) map[string]int {
 	pids := map[string]int{}
 	for _, line := range lines {
-		if fields := strings.Fields(line); len(fields) == 3 && slices.Contains(ids, fields[0]) && among("running paused restarting stopping", fields[1]) {
+		if fields := strings.Fields(line); len(fields) == 3 && slices.Contains(ids, fields[0]) && launcher.Among("running paused restarting stopping", fields[1]) {
 			pid, _ := strconv.Atoi(fields[2]) // none is 0
 			pids[fields[0]] = max(pid, 0)
 		}

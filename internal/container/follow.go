@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"vramrun/internal/launcher"
 	"vramrun/internal/proc"
 )
 
@@ -29,7 +30,7 @@ const (
 // IsHelper is true of the processes that Podman leaves among its caller's descendants. A container's own are
 // below conmon, and the others may serve every container of their user. So none is for a job to signal.
 func IsHelper(info proc.Info) bool {
-	return info.Name == "podman pause" || among("conmon catatonit pasta pasta.avx2 slirp4netns rootlessport aardvark-dns fuse-overlayfs", info.Name)
+	return info.Name == "podman pause" || launcher.Among("conmon catatonit pasta pasta.avx2 slirp4netns rootlessport aardvark-dns fuse-overlayfs", info.Name)
 }
 
 // Follower keeps track of a job's containers. It is safe for concurrent use, and a nil one has none.

@@ -75,7 +75,7 @@ type option struct {
 // Parse returns nil unless the words run a container. It does no I/O.
 func Parse(words []string, getenv func(string) string) *Run {
 	command, assignments := launcher.Unwrap(words)
-	if len(command) == 0 || !among("docker podman", path.Base(command[0])) {
+	if len(command) == 0 || !launcher.Among("docker podman", path.Base(command[0])) {
 		return nil
 	}
 	globals, rest := readOptions(command[1:], globalSwitches)
@@ -118,13 +118,13 @@ func readOptions(words []string, switches string) (options []option, rest []stri
 			o.name, o.value, attached = strings.Cut(long, "=")
 		} else {
 			letters := words[0][1:]
-			for len(letters) > 1 && letters[1] != '=' && among(switches, letters[:1]) {
+			for len(letters) > 1 && letters[1] != '=' && launcher.Among(switches, letters[:1]) {
 				o.switches, letters = o.switches+letters[:1], letters[1:]
 			}
 			o.name, o.value, attached = letters[:1], strings.TrimPrefix(letters[1:], "="), len(letters) > 1
 		}
 		length := 1
-		if !attached && !among(switches, o.name) && len(words) > 1 {
+		if !attached && !launcher.Among(switches, o.name) && len(words) > 1 {
 			o.value, length = words[1], 2
 		}
 		o.words, words = words[:length], words[length:]
@@ -138,7 +138,7 @@ func (o option) isCDI() bool     { return o.name == "device" && strings.HasPrefi
 
 // sets reports whether the option gives the container this variable.
 func (o option) sets(name string) bool {
-	return among("e env", o.name) && (o.value == name || strings.HasPrefix(o.value, name+"="))
+	return launcher.Among("e env", o.name) && (o.value == name || strings.HasPrefix(o.value, name+"="))
 }
 
 // read works out what the options ask for.
@@ -146,7 +146,7 @@ func (o option) sets(name string) bool {
 func (r *Run) read(getenv func(string) string) {
 	var runtime, cuda option
 	for _, o := range r.options {
-		r.detaches = r.detaches || among("d detach", o.name) || strings.Contains(o.switches, "d")
+		r.detaches = r.detaches || launcher.Among("d detach", o.name) || strings.Contains(o.switches, "d")
 		switch {
 		case o.name == "gpus" && !r.podman:
 			r.readGPUs(o)
@@ -163,7 +163,7 @@ func (r *Run) read(getenv func(string) string) {
 			r.seesAll = true
 		case o.name == "restart":
 			r.restarts = o.value != "no"
-		case r.podman && among(lateGlobals, o.name):
+		case r.podman && launcher.Among(lateGlobals, o.name):
 			r.client = append(r.client, o.words...)
 		}
 	}
@@ -172,7 +172,7 @@ func (r *Run) read(getenv func(string) string) {
 			list = cmp.Or(getenv(runtimeVariable), "all")
 		}
 		// NVIDIA's runtime may be the engine's default, so the variable alone asks too.
-		if r.byRuntime = list != "" && !among("none void", list); r.byRuntime {
+		if r.byRuntime = list != "" && !launcher.Among("none void", list); r.byRuntime {
 			r.name(strings.ReplaceAll(list, cdiPrefix, ""), runtime)
 		}
 	}
@@ -281,5 +281,3 @@ func index(name string) int {
 
 // isUnexpanded is true of a word of a list's line that only its shell can work out.
 func isUnexpanded(word string) bool { return strings.ContainsAny(word, "$`") }
-
-func among(list, word string) bool { return slices.Contains(strings.Fields(list), word) }

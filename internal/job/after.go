@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"time"
 
 	"vramrun/internal/ledger"
@@ -55,7 +56,10 @@ func (r runner) hold(ctx context.Context, spec *Spec) (ticket *ledger.Ticket, er
 		if ticket.CancelAsked() {
 			return ticket, ErrCancelled
 		}
-		_ = ticket.Update(describe) // it is only for show
+		shown := record
+		if describe(&shown); !reflect.DeepEqual(shown, record) && ticket.Update(describe) == nil { // it is only for show
+			record = shown
+		}
 		if err != nil {
 			return ticket, err
 		} else if after.Labels() == nil {

@@ -204,25 +204,29 @@ func (p progress) usage() usage.Record {
 	return record
 }
 
+// Whereabouts is a record that has only this vramrun's host, directory, log and process.
+func Whereabouts(jobs usage.Jobs) usage.Job {
+	dir, _ := os.Getwd()                 // a deleted one is unknown
+	keeper, _ := proc.Stat(launch.PID()) // without it, the draft's lock has to do
+	return usage.Job{Host: jobs.Host(), Directory: report.Known(dir), Log: report.Known(proc.LogOf(os.Getpid())), Process: keeper.ID}
+}
+
 // jobWriter returns what writes the record that only the user can read.
 func jobWriter() func(progress) error {
 	var writer *usage.Writer[usage.Job]
-	var host, log, dir string
-	var keeper proc.Info
+	var here usage.Job
 	return func(p progress) error {
 		if writer == nil {
 			jobs, err := usage.OwnJobs()
 			if err != nil {
 				return err
 			}
-			writer, host, log = jobs.Writer(), jobs.Host(), proc.LogOf(os.Getpid())
-			dir, _ = os.Getwd()                 // a deleted one is unknown
-			keeper, _ = proc.Stat(launch.PID()) // without it, the draft's lock has to do
+			writer, here = jobs.Writer(), Whereabouts(jobs)
 		}
 		job := p.job()
-		job.Host, job.Directory, job.Process = host, report.Known(dir), keeper.ID
+		job.Host, job.Directory, job.Process = here.Host, here.Directory, here.Process
 		if job.Batch == nil || p.started() || p.result.Outcome != report.Cancelled {
-			job.Log = report.Known(log) // a cancelled batch removes the logs of its waiting lines
+			job.Log = here.Log // a cancelled batch removes the logs of its waiting lines
 		}
 		switch {
 		case p.result.runsAgain():
@@ -245,8 +249,10 @@ func (p progress) job() usage.Job {
 		StartedAt: report.Known(r.Began.Round(time.Millisecond)), EndedAt: p.ended.Round(time.Millisecond), Outcome: string(r.Outcome),
 		WaitedSeconds: report.Seconds(r.Booking.Waited), RanSeconds: report.Seconds(r.Ran),
 	}
-	if job.Command = KeptCommand(r.Spec.Command); r.Spec.Line != nil {
+	if r.Spec.Line != nil {
 		job.Command = KeptCommand(r.Spec.Line.Commands...)
+	} else {
+		job.Command = KeptCommand(r.Spec.Command)
 	}
 	if r.killed {
 		job.Outcome, r.Outcome, r.Status = "", "", launch.Status{}

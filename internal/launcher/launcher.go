@@ -163,7 +163,7 @@ func (r *reader) launcher(name string, args []string) []string {
 		args = args[1:]
 	}
 	for _, l := range launchers {
-		if !among(l.names, name) {
+		if !Among(l.names, name) {
 			continue
 		}
 		var own options
@@ -193,16 +193,16 @@ func (r *reader) arguments(args []string) {
 			r.physical(numbers(strings.TrimPrefix(o.value, visibleVariable+"=")), o.text)
 		case o.name == "gpu_memory_utilization":
 			r.Share = max(r.Share, share(o.value))
-		case among(countOptions, o.name):
+		case Among(countOptions, o.name):
 			r.count(number(o.value), o.text)
-		case isOne && list[0] > 0 && among(pluralOptions, o.name):
+		case isOne && list[0] > 0 && Among(pluralOptions, o.name):
 			if r.count(list[0], o.text); r.script {
 				r.name(&r.Names.Either, list, o.text, false)
 			}
 		case isOne && list[0] == 1 && o.name == "gpu":
 			r.used = max(r.used, 1) // it may be a switch
 			r.name(&r.Names.Either, list, o.text, false)
-		case among(nameOptions, o.name) || among(pluralOptions, o.name):
+		case Among(nameOptions, o.name) || Among(pluralOptions, o.name):
 			r.name(&r.Names.Either, list, o.text, true)
 			if r.script && list != nil && !r.named {
 				r.named, r.Names.Text = true, "`"+o.text+"`" // a bare 0, which the program may write into the variable

@@ -42,10 +42,10 @@ func torchrun(r *reader, own options) {
 	}
 	if ranks := get("nproc_per_node", "nproc", "nproc_per"); ranks.value != "cpu" {
 		r.ranks(number(ranks.value), ranks.text)
-		r.takesAll = r.takesAll || among("gpu auto", ranks.value)
+		r.takesAll = r.takesAll || Among("gpu auto", ranks.value)
 	}
 	r.torchruns++
-	r.Port = among("1 1:1", cmp.Or(get("nnodes", "nnode").value, "1")) && own.get("standalone") == option{} &&
+	r.Port = Among("1 1:1", cmp.Or(get("nnodes", "nnode").value, "1")) && own.get("standalone") == option{} &&
 		get("standalone").value+get("master_port").value+get("rdzv_endpoint").value+get("rdzv_backend").value == ""
 }
 
@@ -75,7 +75,7 @@ func deepspeed(r *reader, own options) {
 const vllmShare = 0.92
 
 func vllm(r *reader, own options) {
-	if len(own) > 0 && among("chat complete collect-env", own[0].text) || len(own) > 1 && own[0].text+" "+own[1].text == "bench serve" {
+	if len(own) > 0 && Among("chat complete collect-env", own[0].text) || len(own) > 1 && own[0].text+" "+own[1].text == "bench serve" {
 		return // these load no model
 	}
 	count, texts := 1, []string{}

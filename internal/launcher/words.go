@@ -25,12 +25,12 @@ var wrappers = []struct{ names, subcommand, valued string }{
 // and the NAME=VALUE words on the way. The command is empty only if the words are.
 func Unwrap(words []string) (command, assignments []string) {
 	for _, w := range wrappers {
-		if len(words) < 2 || !among(w.names, path.Base(words[0])) || w.subcommand != "" && words[1] != w.subcommand {
+		if len(words) < 2 || !Among(w.names, path.Base(words[0])) || w.subcommand != "" && words[1] != w.subcommand {
 			continue
 		}
 		for i := 1 + len(strings.Fields(w.subcommand)); i < len(words); i++ {
 			switch word := words[i]; {
-			case among(w.valued, word):
+			case Among(w.valued, word):
 				i++
 			case strings.IndexAny(word, "-0123456789") == 0: // an option, a duration or a CPU mask
 			case strings.Index(word, "=") > 0:
@@ -71,7 +71,7 @@ func nextOption(words []string, switches string) (o option, rest []string) {
 		return o, rest
 	}
 	o.name, o.value = strings.ReplaceAll(strings.TrimLeft(name[strings.LastIndex(name, ".")+1:], "-+"), "-", "_"), value
-	if assigns || among(switches, o.name) || len(rest) == 0 || strings.HasPrefix(rest[0], "-") {
+	if assigns || Among(switches, o.name) || len(rest) == 0 || strings.HasPrefix(rest[0], "-") {
 		return o, rest
 	}
 	// Numbers that follow one another are one list, as in --gpu_ids 0 1.
@@ -106,6 +106,7 @@ func below(n int) (list []int) {
 	return list
 }
 
-func among(list, word string) bool {
+// Among reports whether the word is in a list that has blanks between its words.
+func Among(list, word string) bool {
 	return word != "" && !strings.Contains(word, " ") && strings.Contains(" "+list+" ", " "+word+" ")
 }

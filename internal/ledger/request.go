@@ -116,7 +116,7 @@ func take(dir int, name string) *Request {
 // Read decodes the question.
 func (r *Request) Read(question any) error { return json.Unmarshal(r.body, question) }
 
-// Answer ends the request. The asker gives up on an answer that could not be written.
+// Answer ends the request. If the answer cannot be written, the asker waits until the job starts or ends.
 func (r *Request) Answer(answer any) {
 	content, _ := withHeader(answer)
 	_, _ = r.file.Write(content)
